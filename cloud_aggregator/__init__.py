@@ -1,0 +1,1 @@
+"""The service that adds what it cannot read."""

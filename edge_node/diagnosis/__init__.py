@@ -1,0 +1,1 @@
+"""From windows to classes, states and cases."""

@@ -1,0 +1,1 @@
+"""The training process, which owns the link to the federation."""

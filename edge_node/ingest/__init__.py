@@ -1,0 +1,1 @@
+"""Sensor payloads, files and manifests, turned into samples."""

@@ -1,0 +1,1 @@
+"""Models and recipes: the one part of a gateway that imports torch."""

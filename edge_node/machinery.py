@@ -1,0 +1,84 @@
+"""What is known of a machine, and a recording of one."""
+
+import math
+from dataclasses import dataclass, replace
+from typing import NamedTuple, Self
+
+import numpy as np
+from numpy.typing import NDArray
+
+from protocol.errors import InputError
+
+Samples = NDArray[np.float32]
+
+HEALTHY = "healthy"
+STANDARD_CLASSES = (HEALTHY, "inner_race", "outer_race", "ball")
+
+_CATALOGUE = {"6203": "8/0.2656/1.122", "6205": "9/0.3126/1.537"}
+
+
+class FaultOrders(NamedTuple):
+    """Where a bearing's faults show, in multiples of shaft speed."""
+
+    inner_race: float  # BPFI
+    outer_race: float  # BPFO
+    ball: float  # 2 × BSF
+    cage: float  # FTF
+
+
+@dataclass(frozen=True)
+class Bearing:
+    balls: int
+    ball_diameter: float
+    pitch_diameter: float
+    contact_angle_deg: float = 0.0
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """From a catalogue name, or `balls/ball diameter/pitch diameter[/contact angle]`."""
+        try:
+            balls, *sizes = _CATALOGUE.get(text.strip(), text).replace(",", ".").split("/")
+            bearing = cls(int(balls), *map(float, sizes))
+        except (TypeError, ValueError):
+            raise InputError(
+                f"bearing {text!r} is neither {', '.join(_CATALOGUE)} nor "
+                "balls/ball diameter/pitch diameter[/contact angle]"
+            ) from None
+        sized = 0 < bearing.ball_diameter < bearing.pitch_diameter < math.inf
+        if not (sized and 3 <= bearing.balls <= 200 and 0 <= bearing.contact_angle_deg <= 90):
+            raise InputError(
+                f"bearing {text!r} needs 3 to 200 balls, a ball smaller than the pitch diameter, "
+                "and an angle of 0 to 90 degrees"
+            )
+        return bearing
+
+    def __str__(self) -> str:
+        return f"{self.balls}/{self.ball_diameter}/{self.pitch_diameter}/{self.contact_angle_deg}"
+
+    @property
+    def orders(self) -> FaultOrders:
+        ratio = self.ball_diameter / self.pitch_diameter
+        r = ratio * math.cos(math.radians(self.contact_angle_deg))
+        return FaultOrders(
+            self.balls * (1 + r) / 2, self.balls * (1 - r) / 2, (1 - r * r) / ratio, (1 - r) / 2
+        )
+
+
+@dataclass(frozen=True, eq=False)
+class Recording:
+    """One channel of acceleration with no gap in it. `samples` may be mapped from a file."""
+
+    samples: Samples
+    rate_hz: float
+    shaft_hz: float | None = None
+    bearing: Bearing | None = None
+    label: str | None = None
+
+    @property
+    def seconds(self) -> float:
+        return len(self.samples) / self.rate_hz
+
+    def part(self, start: float, end: float) -> Self:
+        """The stretch between two shares of its length, such as 0.6 and 0.8."""
+        count = len(self.samples)
+        return replace(self, samples=self.samples[round(start * count) : round(end * count)])

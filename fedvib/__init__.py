@@ -1,0 +1,1 @@
+"""Federated machinery fault diagnosis."""

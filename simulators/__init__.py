@@ -1,0 +1,1 @@
+"""Synthetic machines, replay, a fleet on one machine, and the papers' experiments."""
