@@ -1,0 +1,1 @@
+"""The networks that a job can train. Each module has an `ARCHITECTURE`."""
