@@ -1,7 +1,7 @@
 """The two kinds of failure that callers are expected to handle."""
 
 
-class InputError(Exception):
+class InputError(ValueError):
     """A file, setting or argument that the user can mend. Commands print it without a traceback."""
 
 

@@ -13,7 +13,7 @@ T = TypeVar("T")
 
 
 class Settings(msgspec.Struct, forbid_unknown_fields=True, frozen=True, omit_defaults=True):
-    """A table of a TOML file. A ValueError from `__post_init__` is reported with the file and key."""
+    """A table of a TOML file. An InputError from `__post_init__` is reported with the file and key."""
 
 
 def load_settings(path: Path, kind: type[T]) -> T:

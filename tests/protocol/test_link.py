@@ -1,0 +1,90 @@
+import time
+
+import pytest
+
+from protocol.errors import InputError
+from protocol.files import load_settings
+from protocol.link import Broker, Link
+from simulators.broker import LocalBroker
+from tests.servers import free_port, need
+
+
+def echo(link, payload):
+    deadline = time.monotonic() + 30
+    while time.monotonic() < deadline:
+        link.publish("echo", payload)
+        if payload in [message.payload for message in link.receive(0.2)]:
+            return True
+    return False
+
+
+def test_subscribes_again_after_the_broker_restarts(mosquitto):
+    with Link(Broker(mosquitto.url), "one", ["echo"]) as link:
+        assert echo(link, b"before")
+        mosquitto.kill()
+        link.receive(0.1)
+        assert not link.connected
+        assert not link.publish("echo", b"offline", qos=1)
+        mosquitto.start()
+        link.connect(30)
+        assert link.receive(0.2) == []
+        assert echo(link, b"after")
+        assert link.connections == 2
+
+
+def test_fails_over_to_the_next_address(broker_url):
+    with Link(Broker([f"mqtt://127.0.0.1:{free_port()}", broker_url]), "one", ["echo"]) as link:
+        assert echo(link, b"hello")
+
+
+def test_a_burst_arrives_whole_and_in_order(broker_url):
+    payloads = [bytes([number]) * 100_000 for number in range(100)]
+    with Link(Broker(broker_url), "one", ["echo"]) as link:
+        link.connect()
+        assert all(link.publish("echo", payload, qos=1) for payload in payloads)
+        assert link.flush(30)
+        got = []
+        while len(got) < len(payloads) and (messages := link.receive(10)):
+            got += [message.payload for message in messages]
+    assert got == payloads
+
+
+def test_a_refusal_is_not_a_connection(tmp_path):
+    with (
+        LocalBroker(tmp_path, need("mosquitto", "mosquitto"), "allow_anonymous false") as broker,
+        Link(Broker(broker.url), "one") as link,
+    ):
+        link.receive(0)
+        while not link.trouble.startswith("it refused"):
+            assert not link.connected
+            link.receive(0.01)
+        assert "Not authorized" in link.trouble
+
+
+def test_works_on_amqtt(tmp_path):
+    with LocalBroker(tmp_path, None) as broker, Link(Broker(broker.url), "one", ["echo"]) as link:
+        assert echo(link, b"x" * 120_000)
+
+
+def test_wake_ends_a_receive(broker_url):
+    with Link(Broker(broker_url), "one") as link:
+        link.connect()
+        link.wake()
+        assert link.receive(3600) == []
+
+
+@pytest.mark.parametrize(
+    "url", ["localhost:1883", "http://x", "mqtt://", "mqtt://x:port", "mqtt://a:secret@x"]
+)
+def test_a_bad_url_is_named_with_its_file(tmp_path, url):
+    config = tmp_path / "broker.toml"
+    config.write_text(f'url = "{url}"')
+    with pytest.raises(InputError, match=r"broker\.toml.*URL") as caught:
+        load_settings(config, Broker)
+    assert "secret" not in str(caught.value)
+
+
+def test_only_loopback_may_go_without_tls():
+    Broker(["mqtt://localhost", "mqtt://[::1]:1883", "mqtts://broker.example"]).require_tls()
+    with pytest.raises(InputError, match="needs mqtts"):
+        Broker("mqtt://broker.example").require_tls()
