@@ -1,0 +1,93 @@
+"""What every file reader returns, and how a channel is chosen among a file's."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from protocol.errors import InputError
+
+PIECE = 1 << 19  # samples read at a time
+STANDARD_GRAVITY = 9.80665  # m/s²
+
+G_PER_UNIT = {
+    "g": 1.0,
+    "mg": 1e-3,
+    "m/s2": 1 / STANDARD_GRAVITY,
+    "cm/s2": 1e-2 / STANDARD_GRAVITY,
+    "mm/s2": 1e-3 / STANDARD_GRAVITY,
+    "ft/s2": 0.3048 / STANDARD_GRAVITY,
+    "in/s2": 0.0254 / STANDARD_GRAVITY,
+}
+NOT_ACCELERATION = {"m/s", "mm/s", "um/s", "in/s", "ips", "mm", "um", "mil", "mils", "rpm", "hz"}
+
+
+class Channel(NamedTuple):
+    """One signal of a file. `pieces` can be read once, while the file is open."""
+
+    pieces: Iterable[np.ndarray]
+    rate_hz: float | None = None
+    rpm: float | None = None
+    unit: str = ""
+
+
+def plain_unit(text: str) -> str:
+    """`[m/s²]`, `m/s^2` and `m/sec2` are all `m/s2`."""
+    unit = unicodedata.normalize("NFKC", text).lower().replace("μ", "u").replace("sec", "s")
+    return re.sub(r"[\s()\[\]^*]", "", unit).replace("\ufffd", "2").replace("s/s", "s2")
+
+
+def plain_name(text: str) -> str:
+    """A name without its letter case, spacing and punctuation."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def choose(names: Sequence[str], wanted: str | None, signals: Sequence[int] | None = None) -> int:
+    """The index that `wanted` means: a name, a number from 0, or the name without its group or unit.
+
+    With nothing wanted, there must be just one signal (by default, every name is one).
+    """
+    offered = range(len(names)) if signals is None else signals
+    if wanted is None:
+        found = list(offered)
+    else:
+        tests: list[Callable[[int, str], bool]] = [
+            lambda index, name: name == wanted and not name.isdecimal(),
+            lambda index, name: str(index) == wanted,
+            lambda index, name: plain_name(name) == plain_name(wanted),
+            lambda index, name: plain_name(re.sub(r"\s*[(\[].*", "", name)) == plain_name(wanted),
+            lambda index, name: plain_name(re.split("[./]", name)[-1]) == plain_name(wanted),
+        ]
+        matches = ([index for index, name in enumerate(names) if test(index, name)] for test in tests)
+        found = next(filter(None, matches), [])
+    if len(found) == 1:
+        return found[0]
+    if not offered:
+        raise InputError("holds no signal")
+    listed = found or offered
+    choices = ", ".join(f"{i} ({names[i]})" if names[i] else str(i) for i in listed[:20])
+    choices += ", …" * (len(listed) > 20)
+    if wanted is None:
+        raise InputError(f"holds several channels, so name one with `channel`: {choices}")
+    raise InputError(f"has {'more than one' if found else 'no'} channel {wanted!r}; choose from {choices}")
+
+
+def choose_column(array: Any, wanted: str | None) -> Iterable[np.ndarray]:
+    """One signal of a vector or matrix that can be sliced, whose longer side is time."""
+    if array.dtype.kind not in "fiu":
+        raise InputError(f"holds {array.dtype} values, not real numbers")
+    shape = array.shape
+    if not shape or 0 in shape:
+        raise InputError("holds no signal")
+    time = shape.index(max(shape))
+    sides = [axis for axis, size in enumerate(shape) if axis != time and size > 1]
+    if len(sides) > 1:
+        raise InputError(f"holds an array of shape {shape}; a recording is a vector, or samples × channels")
+    column = choose([""] * (shape[sides[0]] if sides else 1), wanted)
+    index: list[int | slice] = [column if axis in sides else 0 for axis in range(len(shape))]
+    return (
+        array[(*index[:time], slice(start, start + PIECE), *index[time + 1 :])]
+        for start in range(0, shape[time], PIECE)
+    )

@@ -1,0 +1,252 @@
+"""Manifests: CSV files with one row for each recording's channel."""
+
+import csv
+import io
+import math
+import os
+import re
+import tempfile
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, fields
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from edge_node.ingest.block import MAX_RATE_HZ, MAX_SHAFT_HZ, MIN_RATE_HZ
+from edge_node.ingest.channel import plain_name
+from edge_node.ingest.files import open_channel
+from edge_node.machinery import STANDARD_CLASSES, Bearing, Recording, Samples
+from protocol.errors import InputError
+from protocol.files import replace_file
+
+MAX_MANIFEST_BYTES = 64 << 20
+_IN_MEMORY_BYTES = 16 << 20  # a longer recording is mapped from a temporary file
+_FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run
+_NOT_KNOWN = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "–", "—", "?"}
+_LIMITS = {
+    "rate_hz": (MIN_RATE_HZ, MAX_RATE_HZ),
+    "rpm": (0, 60 * MAX_SHAFT_HZ),
+    "start_s": (0, 1e9),
+    "end_s": (0, 1e9),
+    "g_per_unit": (1e-12, 1e12),
+}
+_UNITS = {"rate_hz": "hz", "rpm": "rpm", "start_s": "s", "end_s": "s"}
+
+
+class Stream(NamedTuple):
+    """A row's stretch of signal, in pieces."""
+
+    pieces: Iterator[Samples]
+    rate_hz: float
+    shaft_hz: float | None
+    start_s: float
+
+
+@dataclass(frozen=True)
+class Row:
+    number: int  # from 0
+    path: Path
+    label: str | None = None
+    rate_hz: float | None = None
+    rpm: float | None = None
+    channel: str | None = None
+    bearing: Bearing | None = None
+    specimen: str | None = None
+    condition: str | None = None
+    plant: str | None = None
+    start_s: float | None = None
+    end_s: float | None = None
+    g_per_unit: float | None = None
+
+    def __post_init__(self) -> None:
+        for name in _LIMITS:
+            _check(name, getattr(self, name))
+        if self.end_s is not None and self.end_s <= (self.start_s or 0):
+            raise InputError(f"end_s ({self.end_s:g}) must be after start_s ({self.start_s or 0:g})")
+
+    @contextmanager
+    def open(self) -> Iterator[Stream]:
+        with open_channel(self.path, self.channel, self.rate_hz, self.g_per_unit) as channel:
+            rate_hz, rpm = channel.rate_hz, channel.rpm if self.rpm is None else self.rpm
+            if rate_hz is None:
+                raise InputError(f"{self.path}: does not state its sample rate; give `rate_hz`")
+            _check("rate_hz", rate_hz, f"{self.path}: ")
+            _check("rpm", rpm, f"{self.path}: ")
+            first = round((self.start_s or 0) * rate_hz)
+            end = math.inf if self.end_s is None else round(self.end_s * rate_hz)
+            pieces = self._stretch(channel.pieces, first, end, rate_hz)
+            yield Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz)
+
+    def _stretch(
+        self, pieces: Iterable[Samples], first: int, end: float, rate_hz: float
+    ) -> Iterator[Samples]:
+        position = 0
+        for piece in pieces:
+            if position + len(piece) > first:
+                yield piece[max(0, first - position) : int(min(len(piece), end - position))]
+            position += len(piece)
+            if position >= end:
+                return
+        if position <= first:
+            raise InputError(f"{self.path}: ends at {position / rate_hz:g} s, so has no samples to use")
+
+    def load(self) -> Recording:
+        with self.open() as stream, tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+            size = sum(spool.write(piece.data) for piece in stream.pieces)
+            spool.seek(0)
+            if size > _IN_MEMORY_BYTES:
+                samples: Samples = np.memmap(spool, np.float32, "r")
+            else:
+                samples = np.frombuffer(bytearray(spool.read()), np.float32)
+        return Recording(samples, stream.rate_hz, stream.shaft_hz, self.bearing, self.label)
+
+
+COLUMNS = [field.name for field in fields(Row)][1:]
+
+
+def _check(name: str, value: float | None, where: str = "") -> None:
+    low, high = _LIMITS[name]
+    if value is not None and not low <= value <= high:
+        raise InputError(f"{where}{name} is {value:g}, but must be from {low:g} to {high:g}")
+
+
+def read_manifest(path: Path, *, labelled: bool) -> list[Row]:
+    """With `labelled`, every row needs a label. Without, the label column is never looked at."""
+    path = Path(path)
+    try:
+        if path.stat().st_size > MAX_MANIFEST_BYTES:
+            raise InputError(f"is larger than {MAX_MANIFEST_BYTES >> 20} MB, the limit for a manifest")
+        return _rows(path.read_text(encoding="utf-8-sig"), path.parent, labelled)
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise InputError(f"{path}: is not UTF-8 text (byte {error.start}); save it as CSV UTF-8") from None
+    except (InputError, csv.Error) as error:
+        raise InputError(f"{path}: {error}") from None
+
+
+def _rows(text: str, folder: Path, labelled: bool) -> list[Row]:
+    lines = io.StringIO(text).readlines()
+    top, delimiter, header = _header(lines)
+    names = {plain_name(name): name for name in COLUMNS if labelled or name != "label"}
+    columns = {
+        index: names[plain_name(cell)] for index, cell in enumerate(header) if plain_name(cell) in names
+    }
+    missing = [name for name in names.values() if name not in columns.values()]
+    for index, cell in enumerate(header):
+        if index in columns and list(columns.values()).count(columns[index]) > 1:
+            raise InputError(f"has two columns named {columns[index]}")
+        # Other columns are the user's own, but a misspelt one would be lost without a word.
+        if index not in columns and (meant := get_close_matches(cell.strip().lower(), missing, 1, 0.85)):
+            raise InputError(f"has a column {cell.strip()!r}; name it {meant[0]}, or something less like it")
+    if labelled and "label" in missing:
+        raise InputError("has no label column, which training and scoring need")
+
+    rows: list[Row] = []
+    spellings: dict[tuple[str, str], str] = {}
+    reader = csv.reader(lines[top + 1 :], delimiter=delimiter, skipinitialspace=True)
+    for record in reader:
+        cells = [cell.strip() for cell in record]
+        if (
+            not any(cells)
+            or (cells[0].startswith("#") and not (folder / cells[0]).is_file())
+            or record == header
+        ):
+            continue
+        try:
+            if any(cells[len(header) :]):
+                raise InputError(
+                    f"has more cells than the header; put quotes round any that holds {delimiter!r}"
+                )
+            given = {
+                name: cells[index] for index, name in columns.items() if index < len(cells) and cells[index]
+            }
+            for name in ("path", "label") if labelled else ("path",):
+                if name not in given:
+                    raise InputError(f"has no {name}")
+            values = {name: _value(name, cell, folder) for name, cell in given.items()}
+            for name in values.keys() & {"label", "specimen", "condition", "plant"}:
+                values[name] = spellings.setdefault((name, values[name].casefold()), values[name])
+            rows.append(Row(len(rows), **values))
+        except InputError as error:
+            raise InputError(f"row {len(rows)} (line {top + 1 + reader.line_num}): {error}") from None
+    if not rows:
+        raise InputError("lists no recordings")
+    return rows
+
+
+def _header(lines: list[str]) -> tuple[int, str, list[str]]:
+    for number, line in enumerate(lines[:100]):
+        splits = [
+            (mark, next(csv.reader([line], delimiter=mark, skipinitialspace=True), [])) for mark in ",;\t|"
+        ]
+        headers = [(mark, cells) for mark, cells in splits if "path" in map(plain_name, cells)]
+        if headers:
+            return number, *max(headers, key=lambda header: len(header[1]))
+    raise InputError("is not a manifest: none of its first 100 lines is a header with a `path` column")
+
+
+def _value(name: str, cell: str, folder: Path) -> Any:
+    if cell.startswith("'") and _FORMULA.match(cell):
+        cell = cell[1:]
+    if name == "path":
+        if "\0" in cell:
+            raise InputError("the path holds a NUL character")
+        as_written = folder / os.path.expanduser(cell)  # noqa: PTH111 (Path's raises on an unknown user)
+        return as_written if "\\" not in cell or as_written.exists() else folder / cell.replace("\\", "/")
+    if name == "label":
+        # A model knows `inner_race`; `Inner race` must not become a class of its own.
+        spelt = re.sub(r"[\s_-]+", "_", cell.lower())
+        return spelt if spelt in STANDARD_CLASSES else cell
+    if name in ("specimen", "condition", "plant"):
+        return cell
+    if cell.lower() in _NOT_KNOWN:
+        return None
+    if name in _LIMITS:
+        return _number(name, cell)
+    whole = re.sub(r"^(\d+)[.,]0+$", r"\1", cell)  # a column with blanks is saved as floats
+    return Bearing.parse(whole) if name == "bearing" else whole
+
+
+def _number(name: str, cell: str) -> float:
+    text = re.sub(r"[\s'’]", "", cell.lower())
+    factor = 1000 if name == "rate_hz" and text.endswith("khz") else 1
+    text = text.removesuffix("khz" if factor > 1 else _UNITS.get(name, ""))
+    if name in ("rate_hz", "rpm") and factor == 1 and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
+        if name == "rpm":
+            grouped, decimal = re.sub("[.,]", "", text), text.replace(",", ".") + "0"
+            raise InputError(f"rpm {cell!r} can be read in two ways; write {grouped} or {decimal}")
+        text = re.sub("[.,]", "", text) if int(text[:-4]) < 100 else text
+        if len(text) == 7:
+            raise InputError(f"rate_hz {cell!r} can be read in two ways; write it without a separator")
+    elif grouped_decimal := re.fullmatch(r"\d{1,3}([.,])\d{3}(\1\d{3})*(?!\1)[.,]\d+", text):
+        text = text.replace(grouped_decimal[1], "")
+    try:
+        return float(text.replace(",", ".")) * factor
+    except ValueError:
+        raise InputError(f"{name} {cell!r} is not a number") from None
+
+
+def write_manifest(path: Path, rows: Iterable[Row]) -> None:
+    """Paths under the manifest's folder are written relative to it, so the folder can be moved."""
+    folder = path.absolute().parent
+
+    def cell(value: object) -> str:
+        if isinstance(value, Path):
+            value = value.absolute()
+            value = value.relative_to(folder).as_posix() if value.is_relative_to(folder) else value
+        if isinstance(value, float):
+            return re.sub(r"^(\d{1,3}\.\d{3})$", r"\g<1>0", repr(float(value)).removesuffix(".0"))
+        text = "" if value is None else str(value)
+        return "'" + text if _FORMULA.match(text) else text
+
+    table = [{name: cell(getattr(row, name)) for name in COLUMNS} for row in rows]
+    used = [name for name in COLUMNS if name == "path" or any(row[name] for row in table)]
+    text = io.StringIO()
+    writer = csv.DictWriter(text, used, extrasaction="ignore", lineterminator="\n")
+    writer.writeheader()
+    writer.writerows(table)
+    replace_file(path, text.getvalue().encode())

@@ -1,0 +1,109 @@
+"""Files of named arrays: MATLAB's (4 to 7.3) and NumPy's."""
+
+import math
+import mmap
+import re
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from edge_node.ingest.channel import Channel, choose, choose_column, plain_name
+from protocol.errors import InputError
+
+# Not `rate`, which some rigs use for the shaft.
+_RATE_NAME = re.compile(r"fs|sr|ratehz|sampl(e|ing)(rate|freq|frequency)(hz)?")
+_TIME_NAME = re.compile(r"t|time|times|timestamps?|seconds")
+
+
+def read_mat(path: Path, wanted: str | None) -> Iterator[Channel]:
+    with path.open("rb") as file:
+        version_7_3 = b"\x89HDF" in (file.read(4), file.read(512)[-4:])
+    if version_7_3:
+        import h5py
+
+        with h5py.File(path, "r") as variables:
+            yield _pick(dict(_flatten(variables)), wanted)
+    else:
+        from scipy.io import loadmat
+
+        yield _pick(dict(_flatten(loadmat(path, simplify_cells=True))), wanted)
+
+
+def read_npz(path: Path, wanted: str | None) -> Iterator[Channel]:
+    with np.load(path) as variables:
+        yield _pick(dict(_flatten(variables)), wanted)
+
+
+def read_npy(path: Path, wanted: str | None) -> Iterator[Channel]:
+    array = np.lib.format.open_memmap(path, "r")
+
+    def released(pieces: Any) -> Iterator[np.ndarray]:
+        for piece in pieces:
+            yield np.array(piece)
+            if hasattr(mmap, "MADV_DONTNEED"):  # or pages once read would stay in this process's memory
+                array.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
+
+    channel = (
+        _pick(dict(_flatten(array)), wanted) if array.dtype.names else Channel(choose_column(array, wanted))
+    )
+    yield channel._replace(pieces=released(channel.pieces))
+
+
+def _flatten(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:
+    """Every array of real numbers, under its dotted name."""
+    fields: Any = None
+    if isinstance(value, Mapping):
+        fields = ((key, value[key]) for key in value if not key.startswith(("__", "#")))
+    elif isinstance(value, list) or (isinstance(value, np.ndarray) and value.dtype == object):
+        fields = enumerate(np.atleast_1d(value) if isinstance(value, np.ndarray) else value)
+    elif isinstance(value, np.ndarray) and value.dtype.names:
+        fields = ((key, value[key]) for key in value.dtype.names)
+    if fields is not None:
+        for key, field in fields if depth < 16 else ():
+            yield from _flatten(field, f"{name}.{key}" if name else str(key), depth + 1)
+    elif getattr(value, "attrs", {}).get("MATLAB_class") != b"char":
+        array = value if hasattr(value, "dtype") else np.asarray(value)
+        if array.dtype.kind in "fiu":
+            yield name, array
+
+
+def _pick(arrays: dict[str, Any], wanted: str | None) -> Channel:
+    """`wanted` is a variable, a column of the only one, or both, as in `data.2`."""
+    names = [name for name, array in arrays.items() if math.prod(array.shape) > 1]
+    if not names:
+        raise InputError("holds no signal")
+    signals = [index for index, name in enumerate(names) if not _TIME_NAME.fullmatch(_leaf(name))] or [0]
+    column = None
+    if wanted is not None and wanted not in names:
+        stem, _, number = wanted.rpartition(".")
+        only_matrix = len(signals) == 1 and (wanted == "0" or _is_matrix(arrays[names[signals[0]]]))
+        if number.isdecimal() and (stem or only_matrix):
+            wanted, column = stem or None, number
+    name = names[choose(names, wanted, signals)]
+
+    def fact(pattern: re.Pattern[str]) -> float | None:
+        """A scalar beside the signal, or else anywhere in the file, if there is no doubt which."""
+        found = {
+            key: float(np.ravel(array[()])[0])
+            for key, array in arrays.items()
+            if math.prod(array.shape) == 1 and pattern.fullmatch(_leaf(key))
+        }
+        beside = {value for key, value in found.items() if key.split(".")[:-1] == name.split(".")[:-1]}
+        values = beside or set(found.values())
+        return values.pop() if len(values) == 1 else None
+
+    if column is None and _is_matrix(arrays[name]):
+        raise InputError(
+            f"{name} has shape {arrays[name].shape}; name a column with `channel`, as in {name}.0"
+        )
+    return Channel(choose_column(arrays[name], column), fact(_RATE_NAME), fact(re.compile(r"(x\d+)?rpm")))
+
+
+def _is_matrix(array: Any) -> bool:
+    return sum(size > 1 for size in array.shape) == 2
+
+
+def _leaf(name: str) -> str:
+    return plain_name(name.rpartition(".")[2])
