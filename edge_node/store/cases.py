@@ -1,0 +1,163 @@
+"""One case a machine, from the first lasting finding until someone says what was found."""
+
+from collections.abc import Sequence
+from typing import Any, Literal
+
+import msgspec
+from msgspec.structs import replace
+
+from edge_node.store.database import Database
+from edge_node.store.labels import Labels, check_label, check_note
+from edge_node.store.outbox import CHANGES, RELEARN, Outbox
+from protocol.errors import InputError
+
+
+class Line(msgspec.Struct, frozen=True):
+    name: str
+    frequency_hz: float
+    db: float
+
+
+class Finding(msgspec.Struct, frozen=True):
+    """Its waveform is `store.waveforms.evidence(point, since_ns, last_ns)`."""
+
+    point: str
+    check: Literal["model", "iso_zone", "baseline"]
+    name: str
+    """The class, the zone, or the indicator."""
+    text: str
+    value: float
+    limit: float
+    since_ns: int = 0
+    last_ns: int = 0
+    lines: tuple[Line, ...] = ()
+
+    @property
+    def key(self) -> str:
+        return f"{self.point}/{self.check}/{self.name}"
+
+
+class Event(msgspec.Struct, frozen=True):
+    time_ns: int
+    change: Literal["opened", "finding", "acknowledged", "shelved", "unshelved", "closed"]
+    note: str = ""
+
+
+class Case(msgspec.Struct, frozen=True):
+    id: int
+    machine: str
+    status: Literal["open", "acknowledged", "shelved", "closed"] = "open"
+    findings: tuple[Finding, ...] = ()
+    events: tuple[Event, ...] = ()
+    shelved_until_ns: int | None = None
+    found: str | None = None
+
+    @property
+    def summary(self) -> str:
+        return "; ".join(f"{finding.point}: {finding.text}" for finding in self.findings[:3])
+
+
+class Cases:
+    def __init__(self, database: Database, labels: Labels, outbox: Outbox) -> None:
+        self._db, self._labels, self._outbox = database, labels, outbox
+
+    def _where(self, condition: str, *values: Any) -> list[Case]:
+        rows = self._db.run(f"SELECT body FROM cases WHERE {condition} ORDER BY id", *values)
+        return [msgspec.json.decode(row[0], type=Case) for row in rows]
+
+    def all(self) -> list[Case]:
+        return self._where("1")
+
+    def unclosed(self) -> list[Case]:
+        return self._where("status != 'closed'")
+
+    def get(self, case_id: int) -> Case:
+        for case in self._where("id = ?", str(case_id)):
+            return case
+        raise InputError(f"there is no case {case_id}")
+
+    def report(self, machine: str, findings: Sequence[Finding], now_ns: int) -> None:
+        """Take findings that have lasted: open the machine's case, or bring its evidence up to date."""
+        with self._db.transaction():
+            for case in self._where("machine = ? AND status != 'closed'", machine):
+                known = {finding.key: finding for finding in case.findings}
+                new = [finding for finding in findings if finding.key not in known]
+                for finding in findings:
+                    first = known.get(finding.key, finding)
+                    known[finding.key] = replace(finding, since_ns=min(first.since_ns, finding.since_ns))
+                case = replace(case, findings=tuple(known.values()))
+                # What was acknowledged was less than this, so it asks for attention again.
+                status = "open" if new and case.status == "acknowledged" else case.status
+                self._save(
+                    replace(case, status=status), Event(now_ns, "finding", new[0].text) if new else None
+                )
+                return
+            if any(not self._answered(machine, finding) for finding in findings):
+                case_id = 1 + (self._db.value("SELECT max(id) FROM cases") or 0)
+                self._save(Case(case_id, machine, findings=tuple(findings)), Event(now_ns, "opened"))
+
+    def _answered(self, machine: str, finding: Finding) -> bool:
+        """A closed case had this finding, which has since neither cleared nor doubled."""
+        return any(
+            old.key == finding.key and finding.since_ns <= old.last_ns and finding.value < 2 * old.value
+            for case in self._where("machine = ?", machine)
+            for old in case.findings
+        )
+
+    def acknowledge(self, case_id: int, now_ns: int, note: str = "") -> Case:
+        event = Event(now_ns, "acknowledged", note)
+        return self._change(case_id, event, status="acknowledged", shelved_until_ns=None)
+
+    def shelve(self, case_id: int, until_ns: int, now_ns: int, note: str = "") -> Case:
+        if not now_ns < until_ns < 2**63:
+            raise InputError("a case is shelved until a time in the future")
+        event = Event(now_ns, "shelved", note)
+        return self._change(case_id, event, status="shelved", shelved_until_ns=until_ns)
+
+    def unshelve_due(self, now_ns: int) -> None:
+        with self._db.transaction():
+            for case in self._where("status = 'shelved'"):
+                if (case.shelved_until_ns or 0) <= now_ns:
+                    self._change(case.id, Event(now_ns, "unshelved"), status="open", shelved_until_ns=None)
+
+    def close(
+        self, case_id: int, found: str | None, now_ns: int, note: str = "", points: Sequence[str] = ()
+    ) -> Case:
+        """Close with what was found, if that is known, and label the time over which the findings were seen.
+
+        The label goes to the points that had a finding, or to those of them in `points`. The time after the
+        last sight is left alone, since the repair may have come weeks before this.
+        """
+        found = None if found is None else check_label(found)
+        with self._db.transaction():
+            event = Event(now_ns, "closed", note)
+            case = self._change(case_id, event, status="closed", found=found, shelved_until_ns=None)
+            involved = dict.fromkeys(finding.point for finding in case.findings)
+            if strangers := [point for point in points if point not in involved]:
+                raise InputError(f"case {case_id} has findings at {', '.join(involved)}, not {strangers[0]}")
+            for point in (points or involved) if found else ():
+                seen = [finding for finding in case.findings if finding.point == point]
+                start_ns, end_ns = min(f.since_ns for f in seen), max(f.last_ns for f in seen)
+                self._labels.mark([point], min(start_ns, end_ns), end_ns, found, note, case_id)
+        return case
+
+    def relearn(self, machine: str) -> None:
+        """Ask the gateway to learn a machine's baselines again, as after an overhaul."""
+        self._outbox.put(RELEARN, machine.encode())
+
+    def _change(self, case_id: int, event: Event, **fields: Any) -> Case:
+        check_note(event.note)
+        with self._db.transaction():
+            case = self.get(case_id)
+            if case.status == "closed":
+                raise InputError(f"case {case_id} is closed; `fedvib label` corrects what was found")
+            return self._save(replace(case, **fields), event)
+
+    def _save(self, case: Case, event: Event | None) -> Case:
+        if event:
+            case = replace(case, events=(*case.events, event))
+        body = msgspec.json.encode(case)
+        self._db.run("REPLACE INTO cases VALUES (?, ?, ?, ?)", case.id, case.machine, case.status, body)
+        if event:
+            self._outbox.put(CHANGES, body)
+        return case

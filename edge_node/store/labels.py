@@ -1,0 +1,64 @@
+"""What people found, as stretches of time. Nothing else ever gives a captured waveform a label."""
+
+from collections.abc import Sequence
+
+import msgspec
+
+from edge_node.store.database import Database
+from edge_node.store.waveforms import RUNNING
+from protocol.errors import InputError
+
+MAX_NOTE = 2000
+
+
+class Label(msgspec.Struct, frozen=True):
+    id: int
+    point: str
+    start_ns: int
+    end_ns: int
+    label: str | None
+    """None takes earlier labels off the stretch."""
+    note: str
+    case_id: int | None
+
+
+def check_label(label: str | None) -> str:
+    if label is None or not 0 < len(label.strip()) <= 64 or not label.isprintable():
+        raise InputError(f"a label is 1 to 64 printable characters, such as outer_race, and not {label!r}")
+    return label.strip()
+
+
+def check_note(note: str) -> str:
+    if len(note) > MAX_NOTE:
+        raise InputError(f"a note is at most {MAX_NOTE} characters")
+    return note
+
+
+class Labels:
+    def __init__(self, database: Database) -> None:
+        self._db = database
+
+    def mark(
+        self,
+        points: Sequence[str],
+        start_ns: int,
+        end_ns: int,
+        label: str | None,
+        note: str = "",
+        case_id: int | None = None,
+    ) -> int:
+        """Label a stretch, over whatever it had before. Returns how many stored waveforms that touched."""
+        if not 0 <= start_ns <= end_ns < 2**63:
+            raise InputError("the stretch must start before it ends, between 1970 and 2262")
+        label, note, touched = None if label is None else check_label(label), check_note(note), 0
+        update = f"UPDATE waveforms SET label = ? WHERE point = ? AND start_ns BETWEEN ? AND ? AND {RUNNING}"
+        with self._db.transaction():
+            for point in points:
+                row = (point, start_ns, end_ns, label, note, case_id)
+                self._db.run("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
+                touched += len(self._db.run(f"{update} RETURNING id", label, point, start_ns, end_ns))
+        return touched
+
+    def all(self) -> list[Label]:
+        """In the order given: where two overlap, the later one holds."""
+        return [Label(*row) for row in self._db.run("SELECT * FROM labels ORDER BY id")]
