@@ -1,0 +1,1 @@
+"""Ways to train together, one a file. Each module has a `RECIPE`."""
