@@ -1,12 +1,178 @@
-"""Delimited text, as loggers and spreadsheets save it."""
+"""Delimited text, as loggers and spreadsheets save it, read in pieces."""
 
+import math
+import re
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
+from datetime import datetime
+from itertools import pairwise
 from pathlib import Path
+from typing import TextIO
 
 import numpy as np
 
-from edge_node.ingest.channel import Channel
+from edge_node.ingest.channel import Channel, choose, plain_name, plain_unit
+from edge_node.ingest.text_layout import SECONDS_PER_UNIT, Layout, find_layout, fits, kind, split
+from protocol.errors import InputError
+
+PIECE_CHARACTERS = 1 << 20  # also the longest line, and the longest preamble
+
+_TIME_NAME = re.compile(
+    r"(t|time|timestamp|elapsed|zeit|temps|tiempo)(in)?(s|ms|us|μs|ns|secs?|seconds)?|seconds"
+)
+_COUNTER_NAME = re.compile(r"index|idx|sample|sample(no|number|index)|no|nr|n|row")
+_STATED_RATE = re.compile(
+    r"\W*(?:sampl(?:e|ing)[\s_]*(?:rate|freq\w*)|fs|rate_hz)[\s_]*[(\[]?(?P<before>k?hz)?\W*"
+    r"(?P<rate>\d+(?:[.,]\d+)?)[\s,;\"]*(?P<after>k?hz|k?s/s)?\W*",
+    re.IGNORECASE,
+)
 
 
 def read_text(path: Path, wanted: str | None, find_rate: bool) -> Iterator[Channel]:
-    yield Channel([np.loadtxt(path, ndmin=2)[:, int(wanted or 0)]])
+    # A preamble may be in any code page; the numbers are the same in all of them.
+    with path.open(encoding="utf-8-sig", errors="replace") as file:
+        texts = _whole_lines(file)
+        head = next(texts, "").split("\n")
+        if "\0" in "".join(head[:3]):
+            raise InputError(
+                "is not UTF-8 text. Save it as CSV UTF-8, or use the ending of its kind: "
+                ".mat, .wav, .npy, .npz, .tdms or .uff"
+            )
+        layout = find_layout(head)
+        table = head[layout.first_line :]
+        clock, signals = _roles(layout, table)
+        column = choose(layout.names, wanted, signals)
+        if layout.kinds[column] in "st":
+            raise InputError(f"column {column} holds text, not numbers")
+        rate_hz = _stated_rate(head[: layout.first_line]) if find_rate else None
+        step = None
+        if find_rate and rate_hz is None and clock is not None:
+            rate_hz, step = _clock_rate(layout, table, clock)
+        columns = [column] if step is None or clock is None else [column, clock]
+        pieces = _pieces(layout, "\n".join(table), texts, columns, step)
+        yield Channel(pieces, rate_hz, unit=layout.units[column])
+
+
+def _whole_lines(file: TextIO) -> Iterator[str]:
+    while text := file.read(PIECE_CHARACTERS):
+        rest = file.readline(PIECE_CHARACTERS)
+        if len(rest) == PIECE_CHARACTERS:
+            raise InputError(f"has a line of over {PIECE_CHARACTERS:,} characters; write one sample a line")
+        yield (text + rest).removesuffix("\n")
+
+
+def _roles(layout: Layout, table: list[str]) -> tuple[int | None, list[int]]:
+    """The column of times, if any, and the columns that could be a signal."""
+    rows = [cells for line in table[:64] if len(cells := split(line, layout.delimiter)) == len(layout.kinds)]
+    clocks, signals = [], []
+    for column, (letter, name) in enumerate(zip(layout.kinds, layout.names, strict=True)):
+        if letter == "s" or _TIME_NAME.fullmatch(plain_name(name)):
+            clocks.append(column)
+        elif letter == "n" and not _COUNTER_NAME.fullmatch(plain_name(name)):
+            values = [_number(cells[column]) for cells in rows if kind(cells[column]) == "n"]
+            if column or name or len(values) < 8 or not all(a < b for a, b in pairwise(values)):
+                signals.append(column)
+    numeric = [column for column, letter in enumerate(layout.kinds) if letter == "n"]
+    return clocks[-1] if clocks else None, signals or numeric
+
+
+def _number(cell: str) -> float:
+    return float(cell.replace(",", "."))
+
+
+def _stated_rate(preamble: list[str]) -> float | None:
+    for line in preamble:
+        if found := _STATED_RATE.fullmatch(line):
+            kilo = (found["before"] or found["after"] or "").lower().startswith("k")
+            if kilo or not re.fullmatch(r"\d{1,3}[.,]\d{3}", found["rate"]):  # 25,600 could be either
+                return _number(found["rate"]) * (1000 if kilo else 1)
+    return None
+
+
+def _clock_rate(layout: Layout, table: list[str], clock: int) -> tuple[float | None, float | None]:
+    """The rate that the first rows' times give and, if those are numbers, their step."""
+    if layout.kinds[clock] == "s":
+        cells = [row[clock] for line in table[:8192] if len(row := split(line, layout.delimiter)) > clock]
+        try:
+            times = np.array(
+                [datetime.fromisoformat(cell).timestamp() for cell in cells if kind(cell) == "s"]
+            )
+        except ValueError:
+            return None, None
+        unit_s: float | None = 1.0
+    else:
+        times = _Parser(layout, [clock]).parse("\n".join(table))[:, 0]
+        unit_s = SECONDS_PER_UNIT.get(plain_unit(layout.units[clock]))
+    if len(times) < 2 or not times[-1] > times[0]:
+        return None, None
+    steps = np.diff(times)
+    # Rounded times step unevenly, by one last digit. A pause steps by more, and must not count.
+    tick = np.median(steps[steps > 0])
+    even = steps[steps < 2.5 * tick]
+    step = float(
+        np.polyfit(np.arange(len(times)), times - times[0], 1)[0] if len(even) == len(steps) else even.mean()
+    )
+    if unit_s is None and step > 1e-3:  # below that, no unit but seconds gives a possible rate
+        return None, None
+    rate_hz = float(f"{1 / (step * (unit_s or 1)):.6g}")
+    return rate_hz, max(step, float(tick)) if layout.kinds[clock] == "n" else None
+
+
+def _pieces(
+    layout: Layout, text: str | None, rest: Iterator[str], columns: list[int], step: float | None
+) -> Iterator[np.ndarray]:
+    parser = _Parser(layout, columns)
+    last_time = np.empty(0)
+    while text is not None:
+        values = parser.parse(text)
+        if step is not None and len(values):
+            times = np.concatenate((last_time, values[:, 1]))
+            steps = np.diff(times)
+            for jump in np.flatnonzero((steps > 2.5 * step) | (steps < 0))[:1]:
+                raise InputError(
+                    f"its time jumps from {times[jump]:.10g} to {times[jump + 1]:.10g}, so it is not one "
+                    "recording. Split it there, or give `rate_hz` to disregard the times"
+                )
+            last_time = times[-1:]
+        yield values[:, 0]
+        text = next(rest, None)
+
+
+class _Parser:
+    """Reads whole pieces at once, and only an untidy piece line by line."""
+
+    def __init__(self, layout: Layout, columns: list[int]) -> None:
+        self._layout, self._columns = layout, columns
+        self._line = layout.first_line + 1
+        self._footer: str | None = None  # a line that is no row, which is an error only if rows follow it
+
+    def parse(self, text: str) -> np.ndarray:
+        delimiter = self._layout.delimiter
+        pointed = text.replace(",", ".") if self._layout.decimal_comma and delimiter != "," else text
+        lines = pointed.split("\n")
+        first, self._line = self._line, self._line + len(lines)
+        if self._footer is None:
+            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
+                values = np.loadtxt(lines, delimiter=delimiter, usecols=self._columns, quotechar='"', ndmin=2)
+                last = next((line for line in reversed(lines) if line.strip()), "")
+                if fits(split(last, delimiter), self._layout.kinds):  # not a row of totals
+                    return values
+        rows = (self._row(line, number) for number, line in enumerate(text.split("\n"), first))
+        return np.array([row for row in rows if row]).reshape(-1, len(self._columns))
+
+    def _row(self, line: str, number: int) -> list[float] | None:
+        layout = self._layout
+        cells = split(line, layout.delimiter)
+        if not cells or cells[0].startswith("#") or cells == layout.names:
+            return None
+        chosen = [cells[column] if column < len(cells) else "" for column in self._columns]
+        kinds = "".join(map(kind, chosen))
+        if kinds.strip("n?") or (kind(cells[0]) == "t" and layout.kinds[0] in "ns"):
+            self._footer = self._footer or f"line {number} is not a row of numbers: {line.strip()[:80]!r}"
+            return None
+        if self._footer:
+            raise InputError(self._footer)
+        return [
+            _number(cell) if letter == "n" else math.nan for cell, letter in zip(chosen, kinds, strict=True)
+        ]

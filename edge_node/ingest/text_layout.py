@@ -1,0 +1,156 @@
+"""Working out, from the head of a text file, where its table starts and what its columns are."""
+
+import csv
+import re
+from collections import Counter
+from dataclasses import dataclass
+
+from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_name, plain_unit
+from protocol.errors import InputError
+
+SECONDS_PER_UNIT = {"s": 1.0, "sonds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # keyed by `plain_unit`
+
+_UNITS = {*G_PER_UNIT, *NOT_ACCELERATION, *SECONDS_PER_UNIT, "v", "mv", "volt", "volts", "counts", "-", ""}
+_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "–", "—"}
+_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
+_STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d|\d+:\d\d")
+_SAMPLED_LINES = 200
+
+
+@dataclass(frozen=True)
+class Layout:
+    delimiter: str | None  # None for runs of blanks
+    decimal_comma: bool
+    first_line: int  # of the table's numbers, from 0
+    kinds: str  # a letter a column: n for a number, s for a date or time, t for other text
+    names: list[str]
+    units: list[str]
+
+
+def split(line: str, delimiter: str | None) -> list[str]:
+    """A line's cells, without quotes, padding or trailing empty ones."""
+    line = line.replace("−", "-")
+    if delimiter is None:
+        return [
+            quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+(?: [(\[][^)\]]*[)\]])?)', line)
+        ]
+    cells = [
+        cell.strip() for cell in next(csv.reader([line], delimiter=delimiter, skipinitialspace=True), [])
+    ]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
+def kind(cell: str) -> str:
+    """As in `Layout.kinds`, or ? for a cell that holds nothing."""
+    if _NUMBER.fullmatch(cell):
+        return "n"
+    return "?" if cell.lower() in _MISSING else "s" if _STAMP.match(cell) else "t"
+
+
+def fits(cells: list[str], kinds: str) -> bool:
+    """Whether a line could be a row of the table. Columns of text may hold anything."""
+    found = [kind(cell) for cell in cells]
+    agree = all(have in (want, "?") or want in "t?" for have, want in zip(found, kinds, strict=False))
+    return agree and "n" in found and "n" not in found[len(kinds) :]
+
+
+def find_layout(lines: list[str]) -> Layout:
+    sample = [line for line in lines[-50 * _SAMPLED_LINES :] if re.match(r"[^#%]*\d", line)][-_SAMPLED_LINES:]
+    delimiter = _delimiter(sample, lines)
+    rows = [split(line, delimiter) for line in sample]
+    shapes = Counter("".join(map(kind, cells)) for cells in reversed(rows))
+    kinds = max(shapes, key=lambda shape: shapes[shape] * shape.count("n"), default="")
+    if "n" not in kinds or (len(rows) > 1 and shapes[kinds] == 1):
+        raise InputError("holds no table of numbers")
+    # A column that ends early is still one, as is any that is blank in most rows.
+    kinds = max(
+        (shape for shape in shapes if shape.startswith(kinds) and shapes[shape] > 2), key=len, default=kinds
+    )
+    first = _first_row(lines, delimiter, kinds)
+    names, units = _headings(lines[:first], delimiter, len(kinds))
+    numbers = [cell for cells in rows for cell in cells if kind(cell) == "n"]
+    decimal_comma = any("," in cell for cell in numbers) and not any("." in cell for cell in numbers)
+    return Layout(delimiter, decimal_comma, first, kinds, names, units)
+
+
+def _delimiter(sample: list[str], lines: list[str]) -> str | None:
+    bare = [re.sub(r'"[^"]*"', "q", line).strip() for line in sample]
+
+    def usual(pattern: str) -> bool:
+        return 2 * sum(bool(re.search(pattern, line)) for line in bare) > len(bare)
+
+    for mark in ";|":
+        if usual(re.escape(mark)):
+            return mark
+    if usual(r"[^,\s]\s*\t\s*[^,\s]") or (
+        sample and all(line.startswith("\t") for line in sample) and not usual(",")
+    ):
+        return "\t"
+    if not usual(",") or usual(r"^(?!.*,\s)(?!.*\s,)(?!.*,\d*,)[^.]*\d,\d\S*\s+[-+]?\d+,\d"):
+        return None if usual(r"\S\s+\S") else ","
+    pairs = [re.fullmatch(r"([-+−]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?", line) for line in bare]
+    if sum(map(bool, pairs)) < 0.9 * len(bare):
+        return ","
+    # Lines such as 12,345 hold one number or two. Only the first has -0, 012 or an exponent.
+    parts = [pair.groups("") for pair in pairs if pair]
+    if any(whole[1:] == "0" or re.match(r"0\d", tail) or power for whole, tail, power in parts):
+        return ";"
+    above = [line for line in lines[: lines.index(sample[0]) + 1] if re.search(r"[^\W\d]", line)]
+    if above:
+        return "," if len(split(above[-1], ",")) == 2 else ";"
+    raise InputError(
+        f"lines such as {bare[-1]!r} may hold one number or two; add a header line that names each"
+    )
+
+
+def _first_row(lines: list[str], delimiter: str | None, kinds: str) -> int:
+    """Three rows together, since one line of a preamble can look like a row."""
+    run: list[int] = []
+    counting = [str(column) for column in range(len(kinds))]  # pandas names columns so when they have no name
+    for number, line in enumerate(lines):
+        cells = split(line, delimiter)
+        if not cells:
+            continue
+        short = not run and len(cells) < len(kinds) and not line.rstrip("\n").endswith(delimiter or "\n")
+        is_heading = not run and len(kinds) > 1 and cells in (counting, ["", *counting[:-1]])
+        if fits(cells, kinds) and not (short or is_heading):
+            run.append(number)
+        elif not line.lstrip().startswith("#"):
+            if len(run) == 2:
+                break  # a damaged third row, for the reader to name
+            run = []
+        if len(run) == 3:
+            break
+    if not run:
+        raise InputError("holds no table of numbers")
+    return run[0]
+
+
+def _headings(lines: list[str], delimiter: str | None, width: int) -> tuple[list[str], list[str]]:
+    """The nearest lines above the table that could be its units and its names."""
+    names, units = [""] * width, [""] * width
+    for line in reversed(lines):
+        cells = split(line.lstrip("#% "), delimiter)
+        if len(cells) == width + 1:  # the first cell says what the line is
+            cells = cells[1:]
+        if not cells or len(cells) > width:
+            continue
+        named = [plain_name(cell) for cell in cells if cell]
+        if not any(units) and all(plain_unit(cell) in _UNITS or cell[0] in "([" for cell in cells):
+            units = cells + [""] * (width - len(cells))
+        elif len(cells) == width and len(set(named)) > (width > 1 and len(named) > 1):
+            names = cells
+            break
+    if not any(names):  # columns may be named `v` or `g`
+        names = units
+    return names, [unit or _unit_in(name) for name, unit in zip(names, units, strict=True)]
+
+
+def _unit_in(name: str) -> str:
+    """`Accel (m/s²)`, `time [ms]`, `accel_g` or `time in s`."""
+    found = re.search(r"[(\[]([^()\[\]]+)[)\]]\s*$", name) or re.search(
+        r"[\s_](\S+?)$", name.replace("_", " ")
+    )
+    return found[1] if found and plain_unit(found[1]) in _UNITS else ""
