@@ -32,6 +32,11 @@ def load_settings(path: Path, kind: type[T]) -> T:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from error
 
 
+def read_secret(path: Path | None) -> str | None:
+    """Passwords and tokens live in files of their own, so that a config can be shown to others."""
+    return path.read_text(encoding="utf-8-sig").strip() if path else None
+
+
 def save_settings(path: Path, settings: Settings) -> None:
     replace_file(path, msgspec.toml.encode(settings, enc_hook=str))
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 from protocol.errors import InputError
-from protocol.files import Settings
+from protocol.files import Settings, read_secret
 
 log = logging.getLogger(__name__)
 
@@ -33,7 +33,7 @@ class InfluxUnavailable(Exception):
 
 
 def line(measurement: str, tags: Mapping[str, str], fields: Mapping[str, object], time_ns: int) -> str:
-    """One point. Empty tags and fields that are None or not finite are left out; keep each field to one type."""
+    """One point. Empty tags, None and NaN are left out. Keep each field to one type."""
     key = "".join(f",{name}={text.translate(_TAG)}" for name, text in tags.items() if text)
     values = ",".join(
         f"{name.translate(_TAG)}={text}" for name, value in fields.items() if (text := _field(value))
@@ -57,7 +57,7 @@ class InfluxWriter:
         from influxdb_client import InfluxDBClient
         from influxdb_client.client.write_api import SYNCHRONOUS
 
-        token = settings.token_file and settings.token_file.read_text(encoding="utf-8-sig").strip()
+        token = read_secret(settings.token_file)
         self._bucket = settings.bucket
         self._client = InfluxDBClient(settings.url, token or "none", org=settings.org, timeout=5000)
         self._api = self._client.write_api(SYNCHRONOUS)

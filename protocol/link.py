@@ -1,6 +1,6 @@
 """The one wrapper round paho.
 
-It has no thread: the caller drives the socket through `receive`, so no message waits for another thread's turn
+It has no thread: the caller drives the socket through `receive`, so no message waits for a thread's turn
 and no callback can die unseen. Nothing is carried over from one connection to the next.
 """
 
@@ -22,7 +22,7 @@ from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
 from paho.mqtt.enums import CallbackAPIVersion
 
 from protocol.errors import InputError
-from protocol.files import Settings
+from protocol.files import Settings, read_secret
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +39,10 @@ class Address(NamedTuple):
 
     @classmethod
     def parse(cls, url: str) -> "Address":
+        if "@" in url:
+            raise InputError("a broker URL holds no user or password: use `username` and `password_file`")
         with contextlib.suppress(ValueError):
             parts = urlsplit(url)
-            if parts.username is not None:
-                raise InputError("a broker URL holds no user or password: use `username` and `password_file`")
             if parts.scheme in ("mqtt", "mqtts") and parts.hostname and parts.path in ("", "/"):
                 tls = parts.scheme == "mqtts"
                 return cls(parts.hostname, parts.port or (8883 if tls else 1883), tls)
@@ -105,7 +105,7 @@ class Link:
         self._subscriptions = [(topic, qos) for topic in subscriptions]
         self._addresses = deque(broker.addresses)
         self._tls = _tls_context(broker) if any(address.tls for address in self._addresses) else None
-        self._password = broker.password_file and broker.password_file.read_text(encoding="utf-8-sig").strip()
+        self._password = read_secret(broker.password_file)
         self._client: Client | None = None
         self._inbox: list[Message] = []
         self._unsent: deque[tuple[MQTTMessageInfo, int]] = deque()
@@ -247,7 +247,7 @@ class Link:
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
         with contextlib.suppress(UnicodeDecodeError):
-            self._inbox.append(Message(message.topic, message.payload, message.retain, time.time_ns()))
+            self._inbox.append(Message(message.topic, bytes(message.payload), message.retain, time.time_ns()))
             self._inbox_bytes += len(message.payload)
 
     def _lose(self, trouble: str) -> None:

@@ -1,0 +1,96 @@
+"""What the aggregator remembers of a job: encrypted checkpoints, and the sums since."""
+
+from collections.abc import MutableMapping
+from typing import Self, TypeVar
+
+import msgspec
+
+from protocol.errors import ProtocolError
+from protocol.identity import Party, Signed, Statement, decode
+from protocol.jobs import Job, job_id, read_job
+from protocol.messages import Checkpoint, Invitation, Start, Sum
+
+T = TypeVar("T", bound=Statement)
+
+Shelf = MutableMapping[str, bytes]
+"""Keys are `job`, `checkpoint-<serial>-<step>` and `sum-<serial>-<step>`."""
+
+_CHECKPOINTS_KEPT = 2  # the aggregator cannot tell whether a checkpoint will open, so it keeps a spare
+
+
+class History:
+    def __init__(self, shelf: Shelf, signed: Signed, job: Job) -> None:
+        self.signed, self.job, self.id = signed, job, job_id(signed)
+        self.step = self.last_round = 0
+        self.checkpoints: dict[int, bytes] = {}
+        """Their digests, by step."""
+        self.digests: dict[int, bytes] = {}
+        """Of the state before each sum that is kept."""
+        self._shelf = shelf
+
+    @classmethod
+    def begin(cls, shelf: Shelf, start: Start, job: Job) -> Self:
+        history = cls(shelf, start.job, job)
+        history.add_checkpoint(Checkpoint(history.id, 0, job.start_digest, start.state))
+        shelf["job"] = msgspec.msgpack.encode(Invitation(start.job))
+        history._prune()
+        return history
+
+    @classmethod
+    def resume(cls, shelf: Shelf, founder: Party) -> Self | None:
+        """Goes on from the last sum that can be read. None if there is no job, or nothing to start from."""
+        if "job" not in shelf:
+            return None
+        signed = decode(shelf["job"], Invitation).job
+        history = cls(shelf, signed, read_job(signed, founder))
+        prefix = history._key("checkpoint", "")
+        for step in sorted(int(key.removeprefix(prefix)) for key in shelf if key.startswith(prefix)):
+            if checkpoint := history.checkpoint(step):
+                history.checkpoints[step] = checkpoint.digest
+        if not history.checkpoints:
+            return None
+        for first in history.checkpoints:
+            history.step = max(history.step, first)
+            while total := history.sum(history.step):
+                history._note(total)
+        history._prune()
+        return history
+
+    def checkpoint(self, step: int) -> Checkpoint | None:
+        return self._read(self._key("checkpoint", step), Checkpoint)
+
+    def sum(self, step: int) -> Sum | None:
+        return self._read(self._key("sum", step), Sum)
+
+    def add_sum(self, total: Sum) -> None:
+        self._shelf[self._key("sum", total.step)] = msgspec.msgpack.encode(total)
+        self._note(total)
+
+    def add_checkpoint(self, checkpoint: Checkpoint) -> None:
+        self._shelf[self._key("checkpoint", checkpoint.step)] = msgspec.msgpack.encode(checkpoint)
+        self.checkpoints[checkpoint.step] = checkpoint.digest
+        if len(self.checkpoints) > _CHECKPOINTS_KEPT:
+            self.checkpoints = dict(sorted(self.checkpoints.items())[-_CHECKPOINTS_KEPT:])
+            self._prune()
+
+    def _key(self, kind: str, step: int | str) -> str:
+        return f"{kind}-{self.job.serial}-{step}"
+
+    def _read(self, key: str, kind: type[T]) -> T | None:
+        try:
+            return decode(self._shelf[key], kind)
+        except (KeyError, ProtocolError):
+            return None
+
+    def _note(self, total: Sum) -> None:
+        self.digests[total.step] = total.digest
+        self.step, self.last_round = total.step + 1, total.round
+
+    def _prune(self) -> None:
+        self.digests = {
+            step: digest for step, digest in self.digests.items() if step >= min(self.checkpoints)
+        }
+        kept = {self._key("checkpoint", step) for step in self.checkpoints}
+        kept |= {"job"} | {self._key("sum", step) for step in self.digests}
+        for key in set(self._shelf) - kept:
+            del self._shelf[key]

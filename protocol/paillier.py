@@ -1,0 +1,108 @@
+"""Paillier with randomisers from small secret subgroups (Paillier 1999, section 6).
+
+p = 2au + 1 and q = 2bv + 1, with secret 256-bit primes a and b. A randomiser has order a mod p² and b mod q².
+So encrypting is a walk through a table, and decrypting takes two 256-bit powers, not two 1536-bit ones.
+"""
+
+import secrets
+from functools import cached_property
+from typing import Any, Self
+
+import gmpy2
+import msgspec
+from gmpy2 import mpz
+from phe import PaillierPrivateKey, PaillierPublicKey
+
+from protocol.errors import ProtocolError
+
+KEY_BITS = 3072
+_ORDER_BITS = 256
+
+Big = Any  # gmpy2.mpz, whose arithmetic has no usable annotations
+
+
+def to_bytes(number: Big) -> bytes:
+    return number.to_bytes((number.bit_length() + 7) // 8, "big")
+
+
+class Factor(msgspec.Struct, frozen=True, array_like=True):
+    prime: bytes
+    order: bytes
+    base: bytes
+    """Of exactly that order, mod the prime's square."""
+
+    @classmethod
+    def generate(cls, bits: int) -> Self:
+        order = gmpy2.next_prime(secrets.randbits(_ORDER_BITS - 1) | 1 << (_ORDER_BITS - 1))
+        # With its top two bits set, the product of two such primes has all of its bits.
+        low, high = (3 << (bits - 2)) // (2 * order) + 1, (1 << bits) // (2 * order)
+        prime = base = mpz(1)
+        while not gmpy2.is_prime(prime, 40):
+            prime = 2 * order * (low + secrets.randbelow(int(high - low))) + 1
+        while base <= 1:
+            base = pow(mpz(secrets.randbelow(int(prime**2))), prime * (prime - 1) // order, prime**2)
+        return cls(to_bytes(prime), to_bytes(order), to_bytes(base))
+
+
+def generate_factors(bits: int = KEY_BITS) -> tuple[Factor, Factor]:
+    while True:
+        p, q = Factor.generate(bits // 2), Factor.generate(bits // 2)
+        n = mpz.from_bytes(p.prime) * mpz.from_bytes(q.prime)
+        if p.order != q.order and all((n - 1) % mpz.from_bytes(factor.order) for factor in (p, q)):
+            return p, q
+
+
+class _Half:
+    """The work mod one prime's square."""
+
+    def __init__(self, factor: Factor, n: Big) -> None:
+        self.prime: Big = mpz.from_bytes(factor.prime)
+        self.square = self.prime**2
+        self._order, self._base = mpz.from_bytes(factor.order), mpz.from_bytes(factor.base)
+        self._cofactor = n // self.prime
+        self._undo = gmpy2.invert(self._order * self._cofactor, self.prime)
+
+    @cached_property
+    def _table(self) -> list[list[Big]]:
+        """Row i holds base^(d · 256^i) for each byte d."""
+        rows, power = [], self._base
+        for _ in range(_ORDER_BITS // 8):
+            row = [mpz(1)]
+            for _ in range(256):
+                row.append(row[-1] * power % self.square)
+            power = row.pop()
+            rows.append(row)
+        return rows
+
+    def encrypt(self, plaintext: Big) -> Big:
+        square = self.square
+        value = 1 + plaintext % self.prime * self._cofactor % self.prime * self.prime  # (1 + n)^m
+        exponent = secrets.randbelow(int(self._order)).to_bytes(_ORDER_BITS // 8, "little")
+        for row, digit in zip(self._table, exponent, strict=True):
+            value = value * row[digit] % square
+        return value
+
+    def decrypt(self, ciphertext: Big) -> tuple[Big, bool]:
+        # c^a = 1 + a·m·n mod p², since the randomiser has order a
+        multiple, rest = divmod(pow(ciphertext, self._order, self.square), self.prime)
+        return multiple * self._undo % self.prime, rest == 1
+
+
+class PrivateKey:
+    def __init__(self, factors: tuple[Factor, Factor]) -> None:
+        p, q = (int.from_bytes(factor.prime) for factor in factors)
+        self.phe = PaillierPrivateKey(PaillierPublicKey(p * q), p, q)
+        self.n: Big = mpz(self.phe.public_key.n)
+        self._p, self._q = (_Half(factor, self.n) for factor in factors)
+        self._join_primes = gmpy2.invert(self._p.prime, self._q.prime)
+        self._join_squares = gmpy2.invert(self._p.square, self._q.square)
+
+    def encrypt(self, plaintext: Big) -> Big:
+        low, high = self._p.encrypt(plaintext), self._q.encrypt(plaintext)
+        return low + (high - low) * self._join_squares % self._q.square * self._p.square
+
+    def decrypt(self, ciphertext: Big) -> Big:
+        (low, low_fits), (high, high_fits) = self._p.decrypt(ciphertext), self._q.decrypt(ciphertext)
+        if not (low_fits and high_fits):
+            raise ProtocolError("the sum was altered: no member made that ciphertext")
+        return low + (high - low) * self._join_primes % self._q.prime * self._p.prime

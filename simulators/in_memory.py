@@ -1,0 +1,71 @@
+"""The real round machines joined in one process, with no broker: for baselines, sweeps and tests."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+from protocol.aggregator_rounds import AggregatorRounds, Send
+from protocol.cohorts import home_cohorts
+from protocol.errors import InputError
+from protocol.identity import Identity, Roster
+from protocol.jobs import State, create_job
+from protocol.plant_rounds import Advanced, Compute, Joined, PlantRounds
+from protocol.terms import CipherName, Terms
+from protocol.topics import AGGREGATOR, EVERYONE
+
+
+def train(
+    learners: Sequence[Any],
+    state: State,
+    *,
+    cipher: CipherName = "none",
+    on_step: Callable[[int, State], None] | None = None,
+) -> State:
+    """Runs the learners' plan from `state`. `on_step` gets the steps made so far, and the state."""
+    identities = [Identity(f"plant-{number}") for number in range(len(learners))]
+    by_name = {identity.name: learner for identity, learner in zip(identities, learners, strict=True)}
+    if not (training := [name for name, learner in by_name.items() if learner.weight]):
+        raise InputError("no plant has a labelled recording that is long enough to train on")
+    roster = Roster(1, "memory", Identity(AGGREGATOR).party, tuple(identity.party for identity in identities))
+    steps = learners[0].plan.rounds
+    terms = Terms(
+        size=learners[0].size,
+        steps=steps,
+        max_weight=max(learner.weight for learner in learners),
+        precision_bits=learners[0].precision_bits,
+        cipher=cipher,
+        min_cohort=1,
+        fixed_cohorts=home_cohorts(training),
+        checkpoint_every=steps + 1,
+    )
+    plants = {
+        identity.name: PlantRounds(identity, roster, _always(learner), min_cohort=1, allow_unencrypted=True)
+        for identity, learner in zip(identities, learners, strict=True)
+    }
+    founder = plants[roster.founder.name]
+    founder.found(create_job(identities[0], roster, 1, terms, b"", state))
+    aggregator = AggregatorRounds(roster.federation, roster.founder, {}, 0.0)
+    founder.tick(0.0)
+    while founder.outbox or aggregator.outbox or any(plant.outbox for plant in plants.values()):
+        for name, plant in plants.items():
+            while plant.outbox:
+                match item := plant.outbox.pop(0):
+                    case Compute():
+                        plant.submit(item, by_name[name].update(item.state), 0.0)
+                    case Advanced() | Joined():
+                        if on_step and plant is founder and isinstance(item, Advanced) and item.step:
+                            on_step(item.step, item.state)
+                    case _:
+                        aggregator.receive(name, item, 0.0)
+        aggregator.tick(0.0)
+        while aggregator.outbox:
+            if isinstance(send := aggregator.outbox.pop(0), Send):
+                for plant in plants.values() if send.recipient == EVERYONE else [plants[send.recipient]]:
+                    plant.receive(send.message, 0.0)
+                    plant.tick(0.0)
+    if founder.state is None or founder.step < steps:
+        raise InputError(f"training stopped at step {founder.step}: an update was not finite; lower the rate")
+    return founder.state
+
+
+def _always(learner: Any) -> Callable[[object], Any]:
+    return lambda _job: learner
