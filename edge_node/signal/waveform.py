@@ -32,6 +32,6 @@ def series(windows: Samples, points: int) -> Samples:
 
 FEATURE_SETS = (
     FeatureSet("square-1", 12_000, 1024, (1, 32, 32), 10_000, lambda windows, *_: square(windows)),
-    FeatureSet("series-224", 12_000, 1000, (224,), 2_500, lambda windows, *_: series(windows, 224)),
-    FeatureSet("series-64", 12_000, 256, (64,), 2_500, lambda windows, *_: series(windows, 64)),
+    FeatureSet("series-224", 5_120, 1000, (224,), 2_500, lambda windows, *_: series(windows, 224)),
+    FeatureSet("series-64", 5_120, 1000, (64,), 2_500, lambda windows, *_: series(windows, 64)),
 )

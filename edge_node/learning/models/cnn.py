@@ -14,14 +14,18 @@ from edge_node.learning.models.base import Architecture, Network
 class Cnn(Network):
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__()
-        self.first = nn.Conv2d(1, 8, 5, padding=2)
+        self.first = nn.Conv2d(1, 16, (1, 9), stride=(1, 2), padding=(0, 4))  # a row is consecutive samples
         self.rest = nn.Sequential(
             *(nn.MaxPool2d(2), nn.ReLU()),
-            *(nn.Conv2d(8, 16, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
             *(nn.Conv2d(16, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
-            *(nn.Flatten(), nn.Linear(32 * 4 * 4, 32), nn.ReLU()),
+            *(nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()),
+            *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 64), nn.ReLU()),
         )
-        self.classifier = nn.Linear(32, len(classes))
+        for layer in self.modules():
+            if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
+                nn.init.kaiming_normal_(layer.weight)
+                nn.init.zeros_(layer.bias)
+        self.classifier = nn.Linear(64, len(classes))
 
     def represent(self, x: Tensor) -> Tensor:
         # Pooling is several times as fast on a CPU when channels lie side by side.
