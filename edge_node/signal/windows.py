@@ -9,11 +9,9 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from edge_node.ingest.block import Block
+from edge_node.ingest.continuity import follows
 from edge_node.machinery import Recording, Samples
 from edge_node.signal.resample import resample
-
-_CLOCK_JITTER_NS = 2_000_000  # device times are often whole milliseconds
-_CLOCK_DRIFT = 1e-3
 
 
 def raw_length(window: int, rate_hz: float, raw_rate_hz: float) -> int:
@@ -57,7 +55,7 @@ class Windower:
     def push(self, block: Block, arrived_ns: int) -> list[Window]:
         """`arrived_ns` dates the windows of a sensor without a clock. It never decides what is a gap."""
         last, self._last = self._last, block
-        if last is not None and (last.snapshot or block.snapshot or not _follows(last, block)):
+        if last is not None and not follows(last, block):
             self.gaps += not (last.snapshot or block.snapshot)
             self._pending, self._count = [], 0
         self._pending.append(block.samples)
@@ -80,16 +78,3 @@ class Windower:
             Window(resampled[k], row, block.rate_hz, start_ns + round(k * length * sample_ns), block.shaft_hz)
             for k, row in enumerate(rows)
         ]
-
-
-def _follows(last: Block, block: Block) -> bool:
-    if abs(block.rate_hz / last.rate_hz - 1) > _CLOCK_DRIFT:
-        return False
-    if last.first_sample is not None and block.first_sample is not None:
-        return block.first_sample == last.first_sample + len(last.samples)
-    if last.start_ns is not None and block.start_ns is not None:
-        duration_ns = len(last.samples) * 1e9 / last.rate_hz
-        allowed_ns = min(_CLOCK_JITTER_NS + _CLOCK_DRIFT * duration_ns, duration_ns / 2)
-        return abs(block.start_ns - last.start_ns - duration_ns) <= allowed_ns
-    # With neither, the sender vouches for its stream; one that has stopped saying where it is does not.
-    return (last.first_sample, last.start_ns, block.first_sample, block.start_ns) == (None,) * 4
