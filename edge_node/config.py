@@ -54,6 +54,12 @@ class EdgeConfig(Settings, frozen=True):
     def facts(self) -> list[Facts]:
         return [Facts.of(machine, point) for machine in self.machines for point in machine.points]
 
+    def points_of(self, machine: str) -> list[str]:
+        for each in self.machines:
+            if each.name == machine:
+                return [point.id for point in each.points]
+        raise InputError(f"the config has no machine {machine!r}")
+
     @property
     def sensors(self) -> dict[str, Sensor]:
         return {point.id: point.sensor for machine in self.machines for point in machine.points}

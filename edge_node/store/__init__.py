@@ -1,5 +1,8 @@
 """What a gateway keeps: one SQLite file, with waveforms and models as files beside it."""
 
+import fcntl
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 from edge_node.store.cases import Cases
@@ -10,6 +13,7 @@ from edge_node.store.outbox import Outbox
 from edge_node.store.recordings import Recordings
 from edge_node.store.status import Status
 from edge_node.store.waveforms import Waveforms
+from protocol.errors import InputError
 
 
 class Store:
@@ -26,3 +30,14 @@ class Store:
         self.cases = Cases(self.database, self.labels, self.outbox)
         self.models = Models(self.database)
         self.status = Status(self.database)
+
+
+@contextmanager
+def exclusive(data_dir: Path) -> Iterator[None]:
+    """Held by the running gateway, since a second one would send every result twice, and by a restore."""
+    with (data_dir / "gateway.lock").open("a") as lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise InputError(f"a gateway is running on {data_dir}") from None
+        yield

@@ -57,6 +57,11 @@ class Database:
             self._local.connection = connection
         return self._local.connection
 
+    def close(self) -> None:
+        """This thread's connection."""
+        self._connection.close()
+        del self._local.connection
+
     def run(self, statement: str, *values: Any) -> list[sqlite3.Row]:
         try:
             return self._connection.execute(statement, values).fetchall()

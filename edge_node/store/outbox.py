@@ -16,10 +16,10 @@ class Outbox:
     def put(self, destination: str, body: bytes) -> None:
         self._db.run("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", destination, len(body), body)
 
-    def peek(self, destination: str, limit: int) -> list[tuple[int, bytes]]:
+    def peek(self, destination: str, limit: int, after_id: int = 0) -> list[tuple[int, bytes]]:
         """The oldest items, each with its id."""
-        query = "SELECT id, body FROM outbox WHERE destination = ? ORDER BY id LIMIT ?"
-        return [(row[0], row[1]) for row in self._db.run(query, destination, limit)]
+        query = "SELECT id, body FROM outbox WHERE destination = ? AND id > ? ORDER BY id LIMIT ?"
+        return [(row[0], row[1]) for row in self._db.run(query, destination, after_id, limit)]
 
     def remove(self, destination: str, up_to_id: int) -> None:
         self._db.run("DELETE FROM outbox WHERE destination = ? AND id <= ?", destination, up_to_id)

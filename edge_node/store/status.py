@@ -43,6 +43,10 @@ class PointStatus(msgspec.Struct, frozen=True):
     checks_off: tuple[str, ...] = ()
     trend: Trend | None = None
 
+    def without_data(self, reason: str, older_s: float = 0.0) -> "PointStatus":
+        age_s = None if self.age_s is None else self.age_s + older_s
+        return replace(self, state="no_data", label=None, confidence=None, reason=reason, age_s=age_s)
+
 
 class MachineStatus(msgspec.Struct, frozen=True):
     machine: str
@@ -50,7 +54,7 @@ class MachineStatus(msgspec.Struct, frozen=True):
     label: str | None
     reason: str | None
     age_s: float | None
-    points: list[str]
+    points: dict[str, State]
     case: int | None
 
 
@@ -69,6 +73,9 @@ class GatewayStatus(msgspec.Struct, frozen=True):
     latency_ms: dict[str, dict[str, float]]
     """By stage: p50, p95, p99 and max."""
     lag_s: float
+    """The longest that the gateway was behind with its messages."""
+    data_age_s: float | None
+    """How old the last window was, by its own time, when it was diagnosed."""
     backlog_bytes: dict[str, int]
     troubles: dict[str, str]
     format: int = 1
@@ -90,7 +97,7 @@ def by_machine(points: Iterable[PointStatus], unclosed: Iterable[Case]) -> list[
             worst.label,
             worst.reason,
             worst.age_s,
-            [p.point for p in group],
+            {p.point: p.state for p in group},
             cases.get(name),
         )
         for name, group in groups.items()
@@ -114,12 +121,8 @@ class Status:
         points = msgspec.json.decode(self._get("points") or b"[]", type=list[PointStatus])
         if gateway is None or gateway.alive(now_ns):
             return points
-        stale_s, reason = max(0, now_ns - gateway.time_ns) / 1e9, "the gateway is not running"
-        return [
-            replace(p, state="no_data", label=None, confidence=None, reason=reason, age_s=age_s)
-            for p in points
-            for age_s in [None if p.age_s is None else p.age_s + stale_s]
-        ]
+        stale_s = max(0, now_ns - gateway.time_ns) / 1e9
+        return [point.without_data("the gateway is not running", stale_s) for point in points]
 
     def remember(self, kind: Literal["baseline", "findings"], by_point: Mapping[str, bytes]) -> None:
         self._put(kind, by_point)

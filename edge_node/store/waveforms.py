@@ -38,7 +38,7 @@ class Waveform(msgspec.Struct, frozen=True, kw_only=True):
     label: str | None = None
     held_back: bool = False
     evidence: bool = False
-    """Taken while a finding was present."""
+    """Taken while a lasting finding was present."""
     reference: bool = False
     """Taken, with no finding, as the point's baseline was learnt."""
 

@@ -1,0 +1,78 @@
+"""Kills InfluxDB, then the broker, then the gateway, under load, and counts results lost or doubled.
+
+A result is stored once it has been written to the gateway's disk, which is at most about half a second after it
+was published. InfluxDB is down again when the gateway is killed, so that stored results are waiting.
+"""
+
+import argparse
+import tempfile
+import time
+from collections import Counter
+from pathlib import Path
+
+from benchmarks.live_gateway import LiveGateway, pumps
+from simulators.broker import LocalBroker
+from simulators.processes import find_program
+from tests.influx_server import InfluxServer
+
+
+def kill_each(gateway, broker, influx, seconds, speed=1.0):
+    def load():
+        gateway.stream(seconds, speed=speed)
+
+    load()
+    influx.kill()
+    load()
+    influx.start()
+    load()
+    broker.kill()
+    load()
+    broker.start()
+    gateway.wait_until_listening()
+    influx.kill()
+    load()
+    # A report follows the storing of all that came before it.
+    asked_ns = time.time_ns()
+    while gateway.status["time_ns"] < asked_ns + 1e9:
+        gateway.stream(0.2, speed=speed)
+    stored = {
+        (each["point"], each["start_ns"]) for each in gateway.diagnoses if each["received_ns"] < asked_ns
+    }
+    gateway.child.kill()
+    gateway.start()
+    load()
+    influx.start()
+    ended_ns = time.time_ns()
+    after = len(stored)
+
+    def rows():
+        return Counter(
+            (row["point"], row["time"]) for row in influx.query("SELECT state, point FROM diagnosis")
+        )
+
+    gateway.wait(
+        lambda: gateway.status["time_ns"] > ended_ns + 1e9 and "influx" not in gateway.status["troubles"]
+    )
+    published, kept = Counter((each["point"], each["start_ns"]) for each in gateway.diagnoses), rows()
+    return {
+        "published": len(published),
+        "stored before the gateway was killed": after,
+        "of those, lost": len(stored - kept.keys()),
+        "published in its last moments, and not stored": len(published.keys() - kept.keys() - stored),
+        "doubled": sum(count > 1 for counts in (published, kept) for count in counts.values()),
+    }
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--channels", type=int, default=100)
+    parser.add_argument("--seconds", type=float, default=5, help="of each stage")
+    given = parser.parse_args()
+    with (
+        tempfile.TemporaryDirectory() as name,
+        LocalBroker(Path(name), find_program("mosquitto")) as mosquitto,
+        InfluxServer(Path(name), find_program("influxd"), find_program("nginx")) as server,
+        LiveGateway(Path(name), mosquitto.url, pumps(given.channels), influx=server.settings) as edge,
+    ):
+        for what, count in kill_each(edge, mosquitto, server, given.seconds).items():
+            print(f"{what}: {count}")

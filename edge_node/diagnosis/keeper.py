@@ -1,0 +1,68 @@
+"""Puts period summaries in the store: cases, what each point has learnt, and now and then a waveform."""
+
+import shutil
+from collections.abc import Sequence
+
+from edge_node.diagnosis.watch import Summary
+from edge_node.store import Store
+from edge_node.store.waveforms import Waveform
+
+_RESERVE_BYTES = 200e6
+
+
+class Keeper:
+    def __init__(self, store: Store, waveform_every_s: float, cap_bytes: float) -> None:
+        self._store, self._every_ns, self._cap_bytes = store, 1e9 * waveform_every_s, cap_bytes
+        self._captured_ns: dict[str, int] = {}
+        self._unchecked_bytes = cap_bytes
+        # These outlast a failed write, since each comes only when it has changed.
+        self._baselines: dict[str, bytes] = {}
+        self._findings: dict[str, bytes] = {}
+
+    def keep(self, summaries: Sequence[Summary], now_ns: int) -> None:
+        """Raises OSError if the disk is full or nearly so. Waveforms give way first."""
+        self._baselines |= {each.facts.point: each.baseline for each in summaries if each.baseline}
+        self._findings |= {each.facts.point: each.findings for each in summaries if each.findings}
+        if self._baselines or self._findings:
+            with self._store.database.transaction():
+                self._store.status.remember("baseline", self._baselines)
+                self._store.status.remember("findings", self._findings)
+                for summary in summaries:
+                    if summary.lasting:
+                        self._store.cases.report(summary.facts.machine, summary.lasting, now_ns)
+            self._baselines, self._findings = {}, {}
+        if due := [summary for summary in summaries if self._due(summary)]:
+            if shutil.disk_usage(self._store.folder).free < _RESERVE_BYTES:
+                raise OSError("the disk is nearly full, so no waveforms are kept")
+            with self._store.database.transaction():
+                for summary in due:
+                    self._capture(summary)
+        if self._unchecked_bytes > self._cap_bytes / 50:
+            self._store.waveforms.thin(0.98 * self._cap_bytes)
+            self._unchecked_bytes = 0
+
+    def _due(self, summary: Summary) -> bool:
+        point, time_ns = summary.facts.point, summary.stretch.start_ns
+        waited = abs(time_ns - self._captured_ns.get(point, 0)) >= 0.95 * self._every_ns
+        if due := waited or summary.newly_lasting or summary.reference:
+            self._captured_ns[point] = time_ns
+        return due
+
+    def _capture(self, summary: Summary) -> None:
+        facts, stretch = summary.facts, summary.stretch
+        waveform = Waveform(
+            machine=facts.machine,
+            point=facts.point,
+            start_ns=stretch.start_ns,
+            end_ns=stretch.end_ns,
+            state=summary.state,
+            rate_hz=stretch.rate_hz,
+            shaft_hz=stretch.shaft_hz,
+            bearing=str(facts.bearing) if facts.bearing else None,
+            gear_teeth=facts.gear_teeth,
+            count=len(stretch.raw),
+            evidence=bool(summary.lasting),
+            reference=summary.reference,
+        )
+        self._store.waveforms.capture(waveform, stretch.raw)
+        self._unchecked_bytes += stretch.raw.nbytes + 4096

@@ -1,0 +1,51 @@
+"""Keeps the training process running beside the gateway. That process owns the federation's link."""
+
+import contextlib
+import logging
+import os
+import subprocess
+import sys
+import threading
+import time
+from pathlib import Path
+
+log = logging.getLogger(__name__)
+
+_MAX_BACKOFF_S = 60.0
+
+
+class Supervisor(threading.Thread):
+    def __init__(self, config_file: Path) -> None:
+        super().__init__(name="training")
+        self._command = [sys.executable, "-m", "edge_node.federation", str(config_file)]
+        self.running = False
+        self.stopping = threading.Event()
+
+    def run(self) -> None:
+        wait_s = 0.5
+        while not self.stopping.is_set():
+            started = time.monotonic()
+            try:
+                ending = f"ended with status {self._run_once()}"
+            except OSError as error:
+                ending = f"did not start: {error}"
+            self.running = False
+            wait_s = 1.0 if time.monotonic() - started > _MAX_BACKOFF_S else min(2 * wait_s, _MAX_BACKOFF_S)
+            if not self.stopping.is_set():
+                log.warning("the training process %s; starting it again in %g s", ending, wait_s)
+            self.stopping.wait(wait_s)
+
+    def _run_once(self) -> int:
+        # It ends when its input closes, so it cannot outlive us even if we are killed outright.
+        # In a group of its own it does not see the terminal's Ctrl-C.
+        with subprocess.Popen(self._command, stdin=subprocess.PIPE, process_group=0) as child:
+            self.running = True
+            with contextlib.suppress(OSError):
+                os.setpriority(os.PRIO_PROCESS, child.pid, os.nice(0) + 5)
+            while child.poll() is None and not self.stopping.wait(0.2):
+                pass
+            child.terminate()
+            with contextlib.suppress(subprocess.TimeoutExpired):
+                child.wait(2)
+            child.kill()
+        return child.returncode

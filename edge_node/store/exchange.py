@@ -1,0 +1,35 @@
+"""Labelled recordings into and out of the store, as a manifest."""
+
+import contextlib
+import shutil
+from collections.abc import Callable, Iterable
+from pathlib import Path
+
+from edge_node.ingest.manifest import Row, write_manifest
+from edge_node.machinery import Bearing
+from edge_node.store import Store
+from protocol.errors import InputError
+
+
+def export_recordings(store: Store, folder: Path, track: Callable[[list], Iterable] = iter) -> int:
+    """Write each as an NPY file in g, with `manifest.csv`, and count them."""
+    if folder.exists() and any(folder.iterdir()):
+        raise InputError(f"{folder} is not empty")
+    folder.mkdir(parents=True, exist_ok=True)
+    rows: list[Row] = []
+    for waveform in track(store.recordings.all()):
+        source = store.waveforms.path(waveform.id)
+        with contextlib.suppress(FileNotFoundError):  # thinned meanwhile
+            path = shutil.copyfile(source, folder.absolute() / source.name)
+            row = Row(
+                len(rows),
+                path,
+                waveform.label,
+                rate_hz=waveform.rate_hz,
+                rpm=waveform.shaft_hz and 60 * waveform.shaft_hz,
+                bearing=Bearing.parse(waveform.bearing) if waveform.bearing else None,
+                specimen=waveform.point,
+            )
+            rows.append(row)
+    write_manifest(folder / "manifest.csv", rows)
+    return len(rows)

@@ -1,0 +1,47 @@
+"""List, import and export a gateway's labelled recordings."""
+
+import argparse
+from collections import Counter
+from functools import partial
+from pathlib import Path
+
+from fedvib.gateway_commands import add_actions, open_store, print_table
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    summaries = {
+        "list": "how much there is of each label",
+        "import": "add every row of a manifest; a fifth is held back to test new models",
+        "export": "write them all, with a manifest",
+    }
+    _, importing, exporting = add_actions(parser, **summaries)
+    importing.add_argument("manifest", type=Path)
+    importing.add_argument("--held-back", action="store_true", help="hold all of it back")
+    exporting.add_argument("folder", type=Path, help="new or empty")
+
+
+def run(arguments: argparse.Namespace) -> None:
+    from rich.console import Console
+    from rich.progress import track
+
+    from edge_node.ingest.manifest import read_manifest
+    from edge_node.store.exchange import export_recordings
+
+    _, store = open_store(arguments)
+    progress = partial(track, description=arguments.action, console=Console(stderr=True), transient=True)
+    if arguments.action == "export":
+        count = export_recordings(store, arguments.folder, progress)
+        print(f"Wrote {count} recordings and {arguments.folder / 'manifest.csv'}.")
+        return
+    if arguments.action == "import":
+        for row in progress(read_manifest(arguments.manifest, labelled=True)):
+            store.recordings.add(row.load(), held_back=arguments.held_back or None)
+    waveforms, seconds = store.recordings.all(), dict[tuple[str | None, bool], float]()
+    for each in waveforms:
+        key = each.label, each.held_back
+        seconds[key] = seconds.get(key, 0) + each.count / each.rate_hz
+    rows = (
+        (label, count, *(f"{seconds.get((label, held), 0):.1f}" for held in (False, True)))
+        for label, count in Counter(each.label for each in waveforms).items()
+    )
+    print_table(("label", "recordings", "training s", "held back s"), rows, "No labelled recordings.")

@@ -1,0 +1,45 @@
+"""What the commands that work on one gateway have in common."""
+
+import argparse
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from edge_node.config import EdgeConfig
+    from edge_node.store import Store
+
+
+def add_config(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="the gateway's TOML file")
+
+
+def add_actions(parser: argparse.ArgumentParser, **summaries: str) -> list[argparse.ArgumentParser]:
+    """A sub-command for each, which takes `--config`. Its name arrives as `action`."""
+    actions = parser.add_subparsers(dest="action", required=True, metavar="ACTION")
+    parsers = [actions.add_parser(name, help=text, description=text) for name, text in summaries.items()]
+    for each in parsers:
+        add_config(each)
+    return parsers
+
+
+def load_config(arguments: argparse.Namespace) -> "EdgeConfig":
+    from edge_node.config import EdgeConfig
+    from protocol.files import load_settings
+
+    return load_settings(arguments.config, EdgeConfig)
+
+
+def open_store(arguments: argparse.Namespace) -> "tuple[EdgeConfig, Store]":
+    from edge_node.store import Store
+
+    config = load_config(arguments)
+    return config, Store(config.data_dir)
+
+
+def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
+    """Plain columns, never wrapped or cut, so that they can be piped."""
+    table = [heads, *(["" if cell is None else str(cell) for cell in row] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*table, strict=True)]
+    lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
+    print("\n".join(lines) if len(table) > 1 else if_empty)

@@ -1,0 +1,48 @@
+import pytest
+
+from edge_node.diagnosis.acceptance import active_model, adopt_model, offer_model
+from edge_node.diagnosis.model import Model
+from edge_node.store import Store
+from protocol.errors import InputError
+from simulators.machines import demo_stream
+from tests.constant_model import constant_model
+
+
+def test_with_nothing_held_back_a_model_waits_for_approval(tmp_path):
+    store = Store(tmp_path)
+    store.recordings.add(demo_stream("healthy", 2, 0), held_back=False)
+    verdict = offer_model(store, constant_model("healthy"), "test")
+    assert verdict.status == "waiting"
+    assert active_model(store).version == Model.starter().version
+    store.models.approve(verdict.version)
+    assert active_model(store).version == verdict.version
+
+
+def test_only_a_model_that_is_no_worse_is_installed(tmp_path):
+    store = Store(tmp_path)
+    store.recordings.add(demo_stream("outer_race", 2, 0), held_back=True)
+    first = offer_model(store, constant_model("outer_race"), "test")
+    assert (first.status, first.score) == ("active", 1)
+    worse = constant_model("healthy"), constant_model("outer_race", strangeness=1.0)
+    for onnx in (*worse, constant_model("outer_race")[:-40], b""):
+        assert offer_model(store, onnx, "test").status == "refused"
+    with pytest.raises(InputError, match="does not load"):
+        store.models.approve(store.models.all()[-1].version)
+    assert store.models.active() == first.version
+    equal = constant_model("outer_race", 0.8)
+    assert offer_model(store, equal, "test").status == "active"
+    assert store.models.roll_back() == first.version
+    assert offer_model(store, equal, "test").status == "rolled_back"
+    assert store.models.roll_back() is None
+
+
+def test_the_configs_model_is_installed_once_and_a_damaged_file_is_rolled_back(tmp_path):
+    store, file = Store(tmp_path), tmp_path / "first.onnx"
+    file.write_bytes(constant_model("healthy"))
+    adopt_model(store, file)
+    later = offer_model(store, constant_model("inner_race"), "test").version
+    store.models.approve(later)
+    adopt_model(store, file)
+    assert active_model(store).version == later
+    store.models.path(later).write_bytes(b"damaged")
+    assert active_model(store).version == Model.load(file).version

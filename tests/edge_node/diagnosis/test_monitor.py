@@ -1,0 +1,180 @@
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from benchmarks import femto, month
+from benchmarks.offline_gateway import START_NS, OfflineGateway
+from edge_node.diagnosis.machines import ZONE_LIMITS, Alarms, Facts
+from edge_node.diagnosis.model import Model
+from edge_node.diagnosis.shedding import Shedder
+from edge_node.ingest.block import Block
+from tests.constant_model import constant_model
+
+FACTS = Facts("Fan", "de", 25.0)
+RATED = replace(FACTS, zone_limits=ZONE_LIMITS[2, "rigid"])
+DAY_S = 86_400
+
+
+class Rig(OfflineGateway):
+    def __init__(self, folder, facts=FACTS, says="healthy", **alarms):
+        super().__init__(folder, [facts], Alarms(**alarms))
+        self.rng = np.random.default_rng(0)
+        self.says(says)
+
+    def says(self, label, **more):
+        self.monitor.model = Model(constant_model(label, **more))
+
+    def send(self, seconds, rms_g=0.1, count=8192, rate_hz=12_000, snapshot=True, **block):
+        samples = rms_g * self.rng.standard_normal(count, np.float32)
+        return self.feed({"de": Block(samples, rate_hz, snapshot=snapshot, **block)}, seconds)
+
+    def run(self, start_s, end_s, every_s=60, **block):
+        return [each.verdict for at in range(start_s, end_s, every_s) for each in self.send(at, **block)]
+
+    def status(self, seconds):
+        return self.monitor.statuses(seconds)[0]
+
+
+def test_the_last_four_states_never_show_as_healthy_or_as_a_named_fault(tmp_path):
+    for label in ("healthy", "inner_race"):
+        rig = Rig(tmp_path / label, says=label)
+        assert rig.status(0).state == "no_data"
+        assert rig.send(0)[0].verdict.label == rig.status(1).label == label
+        shown = [rig.send(1, rms_g=0.001)[0].verdict, rig.send(2, shaft_hz=0.0)[0].verdict]
+        shown += [rig.feed({"de": Block(np.full(8192, 0.4, np.float32), 12_000)}, 3)[0].verdict]
+        rig.says(label, strangeness=1.0)
+        shown += [rig.send(4)[0].verdict, rig.status(35)]
+        assert [each.state for each in shown] == ["stopped", "stopped", "sensor_fault", "unknown", "no_data"]
+        assert {(each.label, each.confidence) for each in shown} == {(None, None)}
+
+
+def test_an_hourly_sensor_is_silent_only_after_missing_its_turns(tmp_path):
+    rig = Rig(tmp_path)
+    rig.run(0, 7201, 3600)
+    assert (rig.status(7200 + 3700).state, rig.status(7200 + 4 * 3600).state) == ("ok", "no_data")
+
+
+def test_the_same_samples_under_a_new_time_are_a_sensor_fault(tmp_path):
+    rig = Rig(tmp_path)
+    block = Block(rig.rng.standard_normal(8192, np.float32) / 10, 12_000, START_NS, snapshot=True)
+    assert rig.feed({"de": block}, 0)[0].verdict.state == "ok"
+    assert rig.feed({"de": replace(block, start_ns=START_NS + 10**9)}, 2)[0].verdict.state == "sensor_fault"
+
+
+def test_uneven_arrival_and_a_pause_are_no_gap_and_no_fault(tmp_path):
+    rig = Rig(tmp_path)
+    arrivals = np.cumsum(rig.rng.uniform(0.002, 0.2, 300)) + 600 * (np.arange(300) > 150)
+    for number, seconds in enumerate(arrivals.tolist()):
+        rig.send(seconds, count=1200, snapshot=False, first_sample=1200 * number)
+    assert rig.states == {"ok": 300 * 1200 // 8192}
+
+
+def test_a_sensor_that_does_not_suit_the_model_says_so_and_keeps_the_other_checks(tmp_path):
+    rig = Rig(tmp_path, RATED)
+    for block, note in (({"count": 1200}, "too short"), ({"rate_hz": 800, "snapshot": False}, "too slow")):
+        result = rig.send(0, rms_g=0.02, **block)[0]
+        assert (result.diagnosis, result.verdict.state, result.verdict.label) == (None, "ok", None)
+        assert note in " ".join(rig.status(0).checks_off)
+    assert "no `bearing`, so no bearing lines" in rig.status(0).checks_off
+    assert Rig(tmp_path / "bare").send(0, count=1200)[0].verdict.state == "unknown"
+
+
+def test_a_sensor_whose_clock_was_never_set_gets_the_gateways_time(tmp_path):
+    assert Rig(tmp_path).send(100, start_ns=5)[0].stretch.end_ns == START_NS + 100 * 10**9
+
+
+def test_an_iso_zone_works_from_the_first_window_and_opens_one_case_after_the_on_delay(tmp_path):
+    rig = Rig(tmp_path, RATED)
+    verdicts = rig.run(0, 590, 10, rms_g=1.5)
+    assert {(verdict.state, verdict.label) for verdict in verdicts} == {("fault", None)}
+    assert (rig.status(590).trend.zone, rig.store.cases.all()) == ("D", [])
+    rig.run(590, 1500, 10, rms_g=1.5)
+    (case,) = rig.store.cases.all()
+    assert [(finding.name, finding.since_ns < START_NS) for finding in case.findings] == [
+        ("D", True),
+        ("C", True),
+    ]
+
+
+def test_false_windows_and_jumps_of_the_clock_open_no_case(tmp_path):
+    rig, models = Rig(tmp_path), [Model(constant_model(label)) for label in ("healthy", "inner_race")]
+    for number in range(300):
+        rig.monitor.model = models[number % 20 < 3]
+        rig.send(10 * number + (-1) ** (number // 7) * 400 * DAY_S)
+    assert rig.states["fault"] == 45
+    assert rig.store.cases.all() == []
+    assert rig.status(0).baseline_learnt == 1
+
+
+def test_the_baseline_does_not_follow_a_slow_rise_and_outlasts_a_restart(tmp_path):
+    Rig(tmp_path, baseline_hours=1).run(0, 3700)
+    rig = Rig(tmp_path, baseline_hours=1)
+    for step in range(100):
+        rig.send(3700 + 3600 * step, rms_g=0.1 * 1.01**step)
+    assert rig.status(0).trend.baseline["acceleration_g"] == pytest.approx(0.1, rel=0.02)
+    (case,) = rig.store.cases.all()
+    assert 60 < (case.events[0].time_ns - START_NS) / 3600e9 < 80  # 1.01⁷⁰ = 2
+    assert rig.store.waveforms.reference("de").start_ns < START_NS + 1800e9
+
+
+def test_each_speed_has_its_own_baseline(tmp_path):
+    rig = Rig(tmp_path, baseline_hours=1)
+    rig.run(0, 1800, rms_g=0.4, shaft_hz=50.0)
+    rig.run(1800, 3700, rms_g=0.1, shaft_hz=25.0)
+    states = [
+        rig.send(4000, rms_g=g, shaft_hz=hz)[0].verdict.state for g, hz in ((0.4, 50), (0.4, 25), (0.9, 75))
+    ]
+    assert states == ["ok", "fault", "ok"]
+
+
+def test_a_finding_entered_30_days_late_becomes_training_data(tmp_path):
+    rig = Rig(tmp_path)
+    rig._keeper._cap_bytes = 150 * 36_864
+    rig.run(0, DAY_S, 3600)
+    rig.says("inner_race")
+    rig.run(DAY_S, 2 * DAY_S, 3600, rms_g=0.15)
+    rig.says("healthy")
+    rig.run(2 * DAY_S, 32 * DAY_S, 3600)
+    assert len(rig.store.waveforms.between("de")) <= 150
+    assert rig.store.recordings.all() == []
+    rig.store.cases.close(1, "outer_race", START_NS + 32 * DAY_S * 10**9)
+    training, held_back = rig.store.recordings.training(), rig.store.recordings.held_back()
+    assert len(training) >= 16
+    assert len(held_back) >= 4
+    shown = {
+        (each.label, each.shaft_hz, round(float(each.samples.std()), 2)) for each in training + held_back
+    }
+    assert shown == {("outer_race", 25, 0.15)}
+
+
+@pytest.mark.parametrize(("name", "earliest", "latest"), [("Bearing1_1", 0.4, 0.7), ("Bearing2_2", 0.2, 0.5)])
+def test_a_bearing_run_to_failure_opens_one_case_in_time(tmp_path, shared_data, name, earliest, latest):
+    ((share, _),) = femto.run_to_failure(shared_data / "femto" / f"{name}.npz", tmp_path)
+    assert earliest <= share <= latest
+
+
+def test_of_machines_that_start_stop_and_change_speed_only_a_failing_one_opens_a_case(tmp_path):
+    drives = [month.Drive(number, 0) for number in range(3)] + [month.Drive(3, 0, fails_at_s=20 * DAY_S)]
+    gateway = month.simulate(tmp_path, drives, 30, 7200)
+    (case,) = gateway.store.cases.all()
+    assert case.machine == drives[3].facts.machine
+    assert case.events[0].time_ns > START_NS + 20 * DAY_S * 10**9
+    assert gateway.states["stopped"] > 200
+
+
+def test_load_is_shed_evenly_and_only_while_the_gateway_is_behind():
+    shedder, admitted = Shedder(), {}
+    for phase, start, backlog in (
+        ("fine", 0, False),
+        ("behind", 10, True),
+        ("after", 20, False),
+        ("later", 40, False),
+    ):
+        admitted[phase] = []
+        for tick in range(200 if phase == "after" else 100):
+            shedder.turn(0.1, backlog, now_s := start + tick / 10)
+            admitted[phase] += [point for point in "ab" if shedder.admit(point, 1, now_s)]
+    assert len(admitted["fine"]) == len(admitted["later"]) == 200
+    assert 0 < admitted["behind"].count("a") == admitted["behind"].count("b") < 10
+    assert shedder.shed == 1000 - sum(map(len, admitted.values()))
