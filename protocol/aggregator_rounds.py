@@ -12,7 +12,7 @@ from protocol.cohorts import accepts, plan_cohorts
 from protocol.courier import CHUNK_BYTES, Sender
 from protocol.errors import ProtocolError
 from protocol.history import History, Shelf
-from protocol.identity import Party
+from protocol.identity import Party, Roster
 from protocol.jobs import job_id, read_job
 from protocol.plant_rounds import SUMS_AT_ONCE
 from protocol.tally import Tally
@@ -51,12 +51,12 @@ class _Member:
 
 
 class AggregatorRounds:
-    """Runs the newest job that `founder` has signed for `federation`. It is given no secret."""
+    """Runs the newest job of the roster's founder, with that job's members. It is given no secret."""
 
-    def __init__(self, federation: str, founder: Party, shelf: Shelf, now: float) -> None:
+    def __init__(self, roster: Roster, shelf: Shelf, now: float) -> None:
         self.outbox: list[Send | Closed] = []
-        self._federation, self._founder, self._shelf = federation, founder, shelf
-        self._begin(History.resume(shelf, founder), now)
+        self._roster, self._founder, self._shelf = roster, roster.founder, shelf
+        self._begin(History.resume(shelf, roster.founder), now)
 
     def _begin(self, history: History | None, now: float) -> None:
         self.history = history
@@ -77,9 +77,10 @@ class AggregatorRounds:
     def sender(self, name: str) -> Sender | None:
         if name == self._founder.name:
             return Sender(self._founder, m.MAX_MESSAGE_BYTES)
-        if self.history and (party := self.history.job.roster.by_name.get(name)):
-            return Sender(party, max(self._adder.upload_bytes, 4 * self.history.job.state_size) + 1024)
-        return None
+        job = self.history.job if self.history else None
+        if (party := (job.roster if job else self._roster).by_name.get(name)) is None:
+            return None
+        return Sender(party, max(self._adder.upload_bytes, 4 * job.state_size) + 1024 if job else 0)
 
     def receive(self, name: str, message: m.FromPlant, now: float) -> None:
         history = self.history
@@ -120,9 +121,9 @@ class AggregatorRounds:
         if not (history := self.history):
             return m.Status(0, 0, 0, 0, f"a job from the founder, {self._founder.name}", {})
         terms = history.job.terms
-        members = {
-            name: self._hindrance(history, name, now) or "ready" for name in history.job.roster.by_name
-        }
+        names = history.job.roster.by_name
+        room = (CHUNK_BYTES - 1000) // len(names) - max(map(len, names)) - 5  # so that it fits one payload
+        members = {name: self._hindrance(history, name, now)[:room] or "ready" for name in names}
         ready = sum(doing == "ready" for doing in members.values())
         if history.step >= terms.steps:
             waiting = "the next job: this one is " + ("finished" if terms.steps else "a stop")
@@ -141,7 +142,7 @@ class AggregatorRounds:
         if self.history and job_id(start.job) == self.history.id:
             return
         job = read_job(start.job, self._founder)
-        if job.roster.federation != self._federation:
+        if job.roster.federation != self._roster.federation:
             raise ProtocolError(f"the job is for federation {job.roster.federation}")
         if self.history and job.serial <= self.history.job.serial:
             raise ProtocolError(f"job {job.serial} is not newer than job {self.history.job.serial}")

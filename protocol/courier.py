@@ -55,12 +55,15 @@ class Courier:
     def busy(self) -> bool:
         return any(transfer.retries < 3 for each in self._transfers.values() for transfer in each.values())
 
-    def send(self, recipient: str, message: Statement) -> None:
-        body = msgspec.msgpack.encode(message)
+    def send(self, recipient: str, message: Statement) -> int:
+        """Returns the bytes of payload that it takes to deliver."""
+        body, chunked = msgspec.msgpack.encode(message), 0
         if len(body) > CHUNK_BYTES:
-            body = msgspec.msgpack.encode(self._offer(body))
+            offer = self._offer(body)
+            body, chunked = msgspec.msgpack.encode(offer), offer.size + len(_CHUNK) * len(offer.chunks)
         topic = self._topic(recipient)
         self.outbox.append((topic, b"".join((_SIGNED, self._identity.sign(topic, body), body))))
+        return len(self.outbox[-1][1]) + chunked
 
     def receive(self, topic: str, payload: bytes, now: float) -> tuple[str, Any] | None:
         """The sender and its message, once a whole one has come and is found to be theirs."""

@@ -2,6 +2,7 @@
 
 import hashlib
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Literal, Self, TypeVar
 
@@ -16,7 +17,8 @@ from protocol.topics import AGGREGATOR, NAME_PATTERN, RESERVED
 
 T = TypeVar("T")
 
-MAX_MEMBERS = 4096
+MAX_MEMBERS = 2000
+KEYS_FILE, MEMBERS_FILE = "keys.toml", "members.toml"
 Name = Annotated[str, msgspec.Meta(pattern=NAME_PATTERN)]
 Bytes32 = Annotated[bytes, msgspec.Meta(min_length=32, max_length=32)]
 
@@ -70,7 +72,6 @@ class Roster(Settings, frozen=True, dict=True):
     members: Annotated[tuple[Party, ...], msgspec.Meta(min_length=1, max_length=MAX_MEMBERS)]
 
     def __post_init__(self) -> None:
-        self.__dict__["by_name"] = {member.name: member for member in self.members}
         parties = (self.aggregator, *self.members)
         if self.aggregator.name != AGGREGATOR or RESERVED & self.by_name.keys():
             raise InputError(
@@ -80,15 +81,15 @@ class Roster(Settings, frozen=True, dict=True):
             if len({getattr(party, trait) for party in parties}) < len(parties):
                 raise InputError(f"two parties have the same {trait}")
 
-    @property
+    @cached_property
     def by_name(self) -> dict[str, Party]:
-        return self.__dict__["by_name"]
+        return {member.name: member for member in self.members}
 
     @property
     def founder(self) -> Party:
         return self.members[0]
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return _fingerprint(self)
 
@@ -132,6 +133,14 @@ class Identity:
     def state(self, statement: Statement) -> Signed:
         body = msgspec.msgpack.encode(statement)
         return Signed(body, self.sign("statement", body))
+
+
+def load_party(folder: Path) -> tuple[Identity, Roster]:
+    """A party's own keys, and the member list that its operator has approved."""
+    identity, roster = Identity.load(folder / KEYS_FILE), load_settings(folder / MEMBERS_FILE, Roster)
+    if identity.party not in (roster.aggregator, *roster.members):
+        raise InputError(f"{folder / MEMBERS_FILE} does not list {identity.name} with the keys beside it")
+    return identity, roster
 
 
 def _to_sign(purpose: str, body: bytes | memoryview) -> bytes:

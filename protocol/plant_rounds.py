@@ -19,6 +19,7 @@ COHORTS_PER_STATE, COHORT_MEMORY_S = 3, 3600.0
 """Comparing the sums of many cohorts at one model state would single out a plant's update."""
 
 SUMS_AT_ONCE = 16
+NOT_FINITE = "its last update was not finite"
 
 
 class Rule(Protocol):
@@ -279,7 +280,7 @@ class PlantRounds:
             return self._note or "it has no job yet"
         if not self._rule.weight:
             return "it follows the model, with nothing to train on"
-        return "its last update was not finite" if now < self._rest_until else ""
+        return NOT_FINITE if now < self._rest_until else ""
 
     def _invited(self) -> bool:
         """The open round is for our state and cohort, and we may join that cohort."""

@@ -35,4 +35,5 @@ def inbox(federation: str, name: str) -> list[str]:
     """The filters that a party subscribes to. Plants talk to the aggregator alone."""
     if name == AGGREGATOR:
         return [str(Topic(federation, ANYONE, AGGREGATOR))]
-    return [str(Topic(federation, AGGREGATOR, recipient)) for recipient in (name, EVERYONE)]
+    recipients = [name] if name == WATCHERS else [name, EVERYONE]
+    return [str(Topic(federation, AGGREGATOR, recipient)) for recipient in recipients]

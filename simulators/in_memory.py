@@ -1,6 +1,6 @@
 """The real round machines joined in one process, with no broker: for baselines, sweeps and tests."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from protocol.aggregator_rounds import AggregatorRounds, Send
@@ -13,6 +13,22 @@ from protocol.terms import CipherName, Terms
 from protocol.topics import AGGREGATOR, EVERYONE
 
 
+def terms_for(learners: Mapping[str, Any], cipher: CipherName, **terms: Any) -> Terms:
+    """Terms under which every round waits for every plant that has data, so that a run can be repeated."""
+    if not (training := {name: learner for name, learner in learners.items() if learner.weight}):
+        raise InputError("no plant has a labelled recording that is long enough to train on")
+    first = next(iter(training.values()))
+    return Terms(
+        size=first.size,
+        steps=first.plan.rounds,
+        max_weight=max(learner.weight for learner in training.values()),
+        precision_bits=first.precision_bits,
+        cipher=cipher,
+        fixed_cohorts=home_cohorts(list(training)),
+        **terms,
+    )
+
+
 def train(
     learners: Sequence[Any],
     state: State,
@@ -23,27 +39,16 @@ def train(
     """Runs the learners' plan from `state`. `on_step` gets the steps made so far, and the state."""
     identities = [Identity(f"plant-{number}") for number in range(len(learners))]
     by_name = {identity.name: learner for identity, learner in zip(identities, learners, strict=True)}
-    if not (training := [name for name, learner in by_name.items() if learner.weight]):
-        raise InputError("no plant has a labelled recording that is long enough to train on")
     roster = Roster(1, "memory", Identity(AGGREGATOR).party, tuple(identity.party for identity in identities))
     steps = learners[0].plan.rounds
-    terms = Terms(
-        size=learners[0].size,
-        steps=steps,
-        max_weight=max(learner.weight for learner in learners),
-        precision_bits=learners[0].precision_bits,
-        cipher=cipher,
-        min_cohort=1,
-        fixed_cohorts=home_cohorts(training),
-        checkpoint_every=steps + 1,
-    )
+    terms = terms_for(by_name, cipher, min_cohort=1, checkpoint_every=steps + 1)
     plants = {
         identity.name: PlantRounds(identity, roster, _always(learner), min_cohort=1, allow_unencrypted=True)
         for identity, learner in zip(identities, learners, strict=True)
     }
     founder = plants[roster.founder.name]
     founder.found(create_job(identities[0], roster, 1, terms, b"", state))
-    aggregator = AggregatorRounds(roster.federation, roster.founder, {}, 0.0)
+    aggregator = AggregatorRounds(roster, {}, 0.0)
     founder.tick(0.0)
     while founder.outbox or aggregator.outbox or any(plant.outbox for plant in plants.values()):
         for name, plant in plants.items():

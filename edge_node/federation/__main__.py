@@ -1,0 +1,41 @@
+"""`python -m edge_node.federation CONFIG`, as the gateway runs it. It ends when its standard input does."""
+
+import contextlib
+import logging
+import os
+import sys
+import threading
+from pathlib import Path
+
+from edge_node.config import EdgeConfig
+from protocol.errors import InputError
+from protocol.files import load_settings
+from protocol.logs import log_to_stderr
+
+
+def _end_with_gateway() -> None:
+    os.read(sys.stdin.fileno(), 1)
+    os._exit(0)  # every file is replaced whole, so there is nothing to finish
+
+
+def main() -> None:
+    log_to_stderr()
+    threading.Thread(target=_end_with_gateway, daemon=True).start()
+    from edge_node.federation.participant import take_part
+    from edge_node.federation.trainer import StoreTrainer
+    from edge_node.store import Store
+
+    try:
+        config = load_settings(Path(sys.argv[1]), EdgeConfig)
+        if config.federation:
+            take_part(
+                config.federation, StoreTrainer(config.federation, Store(config.data_dir)), threading.Event()
+            )
+    except (InputError, OSError) as error:
+        logging.getLogger(__package__).error("%s", error)
+        sys.exit(2)
+
+
+if __name__ == "__main__":
+    with contextlib.suppress(KeyboardInterrupt):
+        main()
