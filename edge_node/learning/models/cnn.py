@@ -14,12 +14,12 @@ from edge_node.learning.models.base import Architecture, Network
 class Cnn(Network):
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__()
-        self.first = nn.Conv2d(1, 16, (1, 9), stride=(1, 2), padding=(0, 4))  # a row is consecutive samples
+        self.first = nn.Conv2d(1, 32, (1, 15), stride=(1, 4), padding=(0, 7))  # a row is consecutive samples
         self.rest = nn.Sequential(
             *(nn.MaxPool2d(2), nn.ReLU()),
-            *(nn.Conv2d(16, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
-            *(nn.Conv2d(32, 32, 3, padding=1), nn.ReLU()),
-            *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(32, 64), nn.ReLU()),
+            *(nn.Conv2d(32, 32, 3, padding=1), nn.MaxPool2d(2), nn.ReLU()),
+            *(nn.Conv2d(32, 64, 3, padding=1), nn.ReLU()),
+            *(nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(64, 64), nn.ReLU()),
         )
         for layer in self.modules():
             if isinstance(layer, nn.Conv2d | nn.Linear) and layer.bias is not None:
@@ -35,4 +35,4 @@ class Cnn(Network):
         return self.classifier(v)
 
 
-ARCHITECTURE = Architecture("cnn", "square-1", Cnn, epoch_defaults={"learning_rate": 0.001})
+ARCHITECTURE = Architecture("cnn", "square-1", Cnn)
