@@ -63,7 +63,7 @@ class Row:
 
     def __post_init__(self) -> None:
         for name in _LIMITS:
-            _check(name, getattr(self, name))
+            check_range(name, getattr(self, name))
         if self.end_s is not None and self.end_s <= (self.start_s or 0):
             raise InputError(f"end_s ({self.end_s:g}) must be after start_s ({self.start_s or 0:g})")
 
@@ -73,8 +73,8 @@ class Row:
             rate_hz, rpm = channel.rate_hz, channel.rpm if self.rpm is None else self.rpm
             if rate_hz is None:
                 raise InputError(f"{self.path}: does not state its sample rate; give `rate_hz`")
-            _check("rate_hz", rate_hz, f"{self.path}: ")
-            _check("rpm", rpm, f"{self.path}: ")
+            check_range("rate_hz", rate_hz, f"{self.path}: ")
+            check_range("rpm", rpm, f"{self.path}: ")
             first = round((self.start_s or 0) * rate_hz)
             end = math.inf if self.end_s is None else round(self.end_s * rate_hz)
             pieces = self._stretch(channel.pieces, first, end, rate_hz)
@@ -107,7 +107,7 @@ class Row:
 COLUMNS = [field.name for field in fields(Row)][1:]
 
 
-def _check(name: str, value: float | None, where: str = "") -> None:
+def check_range(name: str, value: float | None, where: str = "") -> None:
     low, high = _LIMITS[name]
     if value is not None and not low <= value <= high:
         raise InputError(f"{where}{name} is {value:g}, but must be from {low:g} to {high:g}")

@@ -39,6 +39,10 @@ def read_text(path: Path, wanted: str | None, find_rate: bool) -> Iterator[Chann
                 "is not UTF-8 text. Save it as CSV UTF-8, or use the ending of its kind: "
                 ".mat, .wav, .npy, .npz, .tdms or .uff"
             )
+        if "path" in re.split(r"\W+", head[0].lower()) and re.search(
+            r"\.(mat|wav|npy|tdms|uff|csv|txt)\b", head[-1]
+        ):
+            raise InputError("is a manifest, not a recording; give it with --manifest")
         layout = find_layout(head)
         table = head[layout.first_line :]
         clock, signals = _roles(layout, table)

@@ -1,0 +1,89 @@
+"""Diagnosing recorded signals, for Python callers and for `fedvib diagnose`."""
+
+from collections.abc import Iterator
+from functools import cache
+from pathlib import Path
+
+import msgspec
+import numpy as np
+from numpy.typing import ArrayLike
+
+from edge_node.diagnosis.evidence import Line
+from edge_node.diagnosis.model import Model, State
+from edge_node.ingest.block import Block
+from edge_node.ingest.channel import PIECE
+from edge_node.ingest.manifest import Stream, check_range
+from edge_node.machinery import Bearing
+from edge_node.signal.windows import Windower
+from protocol.errors import InputError
+
+
+class TooShort(InputError):
+    """A signal that does not fill one of the model's windows."""
+
+
+class WindowDiagnosis(msgspec.Struct, frozen=True):
+    start_s: float
+    end_s: float
+    label: str  # the likeliest class, whatever the state
+    confidence: float
+    state: State
+    probabilities: dict[str, float]
+    evidence: tuple[Line, ...]
+
+
+_starter = cache(Model.starter)
+
+
+def load_model(path: str | Path | None = None) -> Model:
+    """An ONNX file that fedvib wrote or, with no path, the starter model."""
+    return _starter() if path is None else Model.load(path)
+
+
+def diagnose(
+    samples: ArrayLike,
+    rate_hz: float,
+    *,
+    rpm: float | None = None,
+    bearing: str | Bearing | None = None,
+    model: Model | str | Path | None = None,
+) -> list[WindowDiagnosis]:
+    """One diagnosis for each whole window of one channel of acceleration, at any sample rate."""
+    signal = np.squeeze(np.asarray(samples))
+    if signal.ndim != 1 or signal.dtype.kind not in "fiu":
+        raise InputError(
+            f"samples must be one channel of real numbers, not {signal.dtype} of shape {signal.shape}"
+        )
+    check_range("rate_hz", rate_hz)
+    check_range("rpm", rpm)
+    pieces = (signal[start : start + PIECE].astype(np.float32) for start in range(0, len(signal), PIECE))
+    stream = Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, 0.0)
+    geometry = bearing if bearing is None or isinstance(bearing, Bearing) else Bearing.parse(str(bearing))
+    return list(diagnose_stream(model if isinstance(model, Model) else load_model(model), stream, geometry))
+
+
+def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> Iterator[WindowDiagnosis]:
+    """Holds one piece at a time. A signal too slow for the model is never called healthy or faulty."""
+    windower = Windower(model.rate_hz, model.window)
+    too_slow = stream.rate_hz < model.min_rate_hz
+    piece_length = max(1, int(PIECE * min(1, stream.rate_hz / model.rate_hz)))  # a slow signal grows
+    read = done = 0
+    for piece in stream.pieces:
+        read += len(piece)
+        for start in range(0, len(piece), piece_length):
+            if not (windows := windower.push(Block(piece[start : start + piece_length], stream.rate_hz), 0)):
+                continue
+            samples, count = np.stack([window.samples for window in windows]), len(windows)
+            for found in model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count):
+                start_s = round(stream.start_s + done / stream.rate_hz, 6)
+                done += len(windows[0].raw)
+                end_s = round(stream.start_s + done / stream.rate_hz, 6)
+                state = "unknown" if too_slow and found.state != "sensor_fault" else found.state
+                yield WindowDiagnosis(
+                    start_s, end_s, found.label, found.confidence, state, found.probabilities, found.evidence
+                )
+    if not done:
+        raise TooShort(
+            f"{read / stream.rate_hz:.3g} s of signal ({read} samples at {stream.rate_hz:g} Hz) is shorter than "
+            f"the model's window of {model.window / model.rate_hz:.3g} s"
+        )
