@@ -59,7 +59,7 @@ def measure(gateway, influx, seconds):
     print(f"{len(gateway.points)} channels: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
     print(f"  {gateway.windows_sent()} windows sent, {len(gateway.diagnoses)} on MQTT, {stored} in InfluxDB")
     print(
-        f"  {share:.0%} of a core, {gateway.process.memory_info().rss / 1e6:.0f} MB, {gateway.status['counts']}"
+        f"  {share:.0%} of a core, {gateway.process.memory_info().rss / 1e6:.0f} MB", gateway.status["counts"]
     )
     return len(gateway.points) / share
 
@@ -106,9 +106,7 @@ def overload(given):
             late = np.percentile(gateway.latencies_ms()[before:], 99)
             points = len({each["point"] for each in gateway.diagnoses[before:]})
             counts = len(gateway.diagnoses) - before, gateway.windows_sent() - sent
-            print(
-                f"{speed:g} × real time: {counts[0]} of {counts[1]} windows, from {points} points, p99 {late:.0f} ms"
-            )
+            print(f"{speed:g} ×: {counts[0]} of {counts[1]} windows, from {points} points, p99 {late:.0f} ms")
             print(f"  {gateway.status['counts']} {gateway.status['troubles']}")
 
 

@@ -12,6 +12,7 @@ import numpy as np
 
 from benchmarks.offline_gateway import START_NS, OfflineGateway
 from edge_node.diagnosis.machines import ZONE_LIMITS, Facts
+from edge_node.diagnosis.model import Model
 from edge_node.ingest.block import Block
 from edge_node.machinery import Bearing
 from edge_node.signal import synthetic
@@ -72,8 +73,9 @@ class Drive:
         return Block(samples, RATE_HZ, shaft_hz=shaft_hz if self.kind == "reported" else None, snapshot=True)
 
 
-def simulate(folder, drives, days, every_s, track=iter):
+def simulate(folder, drives, days, every_s, track=iter, model=None):
     gateway = OfflineGateway(folder, [drive.facts for drive in drives], waveform_every_s=6 * 3600)
+    gateway.monitor.model = model or gateway.monitor.model
     for seconds in track(range(0, days * DAY_S, every_s)):
         gateway.feed({drive.facts.point: drive.snapshot(seconds) for drive in drives}, seconds)
     return gateway
@@ -86,21 +88,21 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"machines": 20, "failing": 0, "days": 30, "every-minutes": 10, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--model", type=Model.load, help="in place of the starter")
     given = parser.parse_args()
     onsets = [np.inf] * given.machines + [given.days * DAY_S * 2 / 3] * given.failing
     drives = [Drive(number, given.seed, onset) for number, onset in enumerate(onsets)]
     with tempfile.TemporaryDirectory() as folder:
         steps = lambda each: track(each, "month", console=Console(stderr=True), transient=True)  # noqa: E731
-        gateway = simulate(Path(folder), drives, given.days, 60 * given.every_minutes, steps)
+        gateway = simulate(Path(folder), drives, given.days, 60 * given.every_minutes, steps, given.model)
         cases = {case.machine: case for case in gateway.store.cases.all()}
     print(f"windows by state: {dict(gateway.states)}")
     for name, group in (("healthy", drives[: given.machines]), ("failing", drives[given.machines :])):
         opened = [cases[drive.facts.machine] for drive in group if drive.facts.machine in cases]
         print(f"{len(opened)} cases on {len(group)} {name} machines")
         for case in opened:
-            print(
-                f"  day {(case.events[0].time_ns - START_NS) / 1e9 / DAY_S:.1f}, {case.machine}: {case.summary}"
-            )
+            day = (case.events[0].time_ns - START_NS) / 1e9 / DAY_S
+            print(f"  day {day:.1f}, {case.machine}: {case.summary}")
 
 
 if __name__ == "__main__":

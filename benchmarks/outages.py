@@ -1,7 +1,7 @@
 """Kills InfluxDB, then the broker, then the gateway, under load, and counts results lost or doubled.
 
-A result is stored once it has been written to the gateway's disk, which is at most about half a second after it
-was published. InfluxDB is down again when the gateway is killed, so that stored results are waiting.
+A result is stored once it has been written to the gateway's disk, about half a second after it was
+published. InfluxDB is down again when the gateway is killed, so that stored results are waiting.
 """
 
 import argparse

@@ -21,7 +21,7 @@ from edge_node.diagnosis.keeper import Keeper
 from edge_node.diagnosis.monitor import Monitor
 from edge_node.diagnosis.shedding import Shedder
 from edge_node.ingest.sensors import Sensors
-from edge_node.outputs.couriers import BrokerCourier, InfluxCourier, WebhookCourier
+from edge_node.outputs.couriers import BrokerCourier, Courier, InfluxCourier, WebhookCourier
 from edge_node.outputs.measurements import status_lines
 from edge_node.outputs.messages import FORMAT, diagnosis_message, status_topic, topic
 from edge_node.outputs.recorder import Recorder
@@ -49,7 +49,7 @@ def serve(config_file: Path) -> None:
         )
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: gateway.stop())
-        # By default another thread may keep the interpreter for 5 ms, and a full collection takes longer still.
+        # By default another thread may keep the interpreter for 5 ms, and a full collection takes longer.
         sys.setswitchinterval(1e-4)
         gc.freeze()
         gateway.run()
@@ -90,10 +90,13 @@ class Gateway:
 
     def run(self) -> None:
         books = threading.Thread(target=self._keep_books, name="bookkeeping")
-        others = [*self._recorder.couriers, *([self._training] if self._training else [])]
+        others: list[Courier | Supervisor] = [
+            *self._recorder.couriers,
+            *([self._training] if self._training else []),
+        ]
         threads = [books, *others]
-        for thread in threads:
-            thread.start()
+        for each in threads:
+            each.start()
         log.info("watching %d points with model %s", len(self._monitor.watches), self._model.version)
         try:
             connections, checked_s = 0, 0.0

@@ -1,4 +1,4 @@
-"""What is usual for one point at each speed. It is learnt once and then fixed, so it cannot follow a fault up."""
+"""What is usual for one point at each speed. Learnt once and then fixed, it cannot follow a fault up."""
 
 import math
 from typing import NamedTuple
@@ -66,8 +66,8 @@ class Baseline:
         distance = np.nan_to_num(np.abs(np.log(self._samples[:, 0]) - log_speed))
         near = distance <= max(_SAME_SPEED, np.sort(distance)[_FEWEST_SAMPLES - 1])
         levels = self._samples[near, 1:]
-        # Unbalance grows with the square of speed, and a resonance may lie either way, so a sample from another
-        # speed allows that much more.
+        # Unbalance grows with the square of speed, and a resonance may lie either way, so a sample from
+        # another speed allows that much more.
         allowance = np.exp(2 * np.maximum(distance[near] - _SAME_SPEED, 0))[:, None] ** _GROWS_WITH_SPEED
         allowed = levels * allowance
         # The upper quantile makes room for loads and speeds that the gateway is not told of.

@@ -62,7 +62,8 @@ class Intake:
         defect = defect or ("the sensor repeats its samples" if self._repeated else None)
         self._repeated = False
         # A clock that was never set still shows gaps, but cannot date a result.
-        self._wrong_clock = not _EARLIEST_NS <= windows[0].start_ns <= arrived_ns + _MOST_AHEAD_NS
+        start_ns = windows[0].start_ns
+        self._wrong_clock = start_ns < _EARLIEST_NS or _EARLIEST_NS < arrived_ns < start_ns - _MOST_AHEAD_NS
         shift_ns = arrived_ns - windows[-1].end_ns if self._wrong_clock else 0
         shaft_hz = self._facts.shaft_hz if block.shaft_hz is None else block.shaft_hz
         return [
@@ -81,7 +82,7 @@ class Intake:
         ]
 
     def _fit(self, block: Block, model: Model) -> None:
-        """Cut the model's windows if the block allows it, and else the sensor's own samples for the indicators."""
+        """Cut the model's windows if the block allows it, or else its own samples, for the indicators."""
         self._unfit = None
         if block.rate_hz < model.min_rate_hz:
             self._unfit = f"{block.rate_hz:g} Hz is too slow for the model, which needs {model.min_rate_hz:g}"

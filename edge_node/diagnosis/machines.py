@@ -53,6 +53,8 @@ class Alarms(Settings, frozen=True):
     """Running time from which a point's baseline is learnt: a working week."""
     baseline_factor: Annotated[float, Meta(gt=1, le=100)] = 2.0
     """The least rise over the baseline that is a finding: 6 dB."""
+    least_confidence: Annotated[float, Meta(ge=0, le=1)] = 0.8
+    """A fault that the model is less sure of is shown, but does not count towards a case."""
     on_delay_s: Annotated[float, Meta(ge=0, le=1e9)] = 600.0
     """How long a finding must last to open a case."""
     period_s: Positive = 10.0

@@ -2,6 +2,7 @@
 
 import math
 import statistics
+import zlib
 from collections import Counter, deque
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -90,7 +91,8 @@ class Watch:
             return Verdict("sensor_fault", reason="the model cannot use the signal")
         if diagnosis and diagnosis.state == "fault":
             text = f"the model finds {diagnosis.label}"
-            findings.append(Finding(point, "model", diagnosis.label, text, diagnosis.confidence, 0.0))
+            sure = diagnosis.confidence, self._alarms.least_confidence
+            findings.append(Finding(point, "model", diagnosis.label, text, *sure))
         for zone, limit in zip("DC", reversed(self.facts.zone_limits or ()), strict=False):
             if levels.velocity_mm_s > limit:
                 text = f"velocity {levels.velocity_mm_s:.3g} mm/s is past {limit:g}, where zone {zone} starts"
@@ -100,17 +102,17 @@ class Watch:
                 if value > limit:
                     text = f"{name} is {value:.3g}, against a baseline of {level:.3g}"
                     findings.append(Finding(point, "baseline", name, text, value, limit))
-        named = (diagnosis.label, diagnosis.confidence) if diagnosis else (None, None)
+        if findings and findings[0].check == "model":
+            return Verdict("fault", findings[0].name, findings[0].value, findings[0].text, tuple(findings))
         if findings:
-            named = named if findings[0].check == "model" else (None, None)
-            return Verdict("fault", *named, findings[0].text, tuple(findings))
+            return Verdict("fault", None, None, findings[0].text, tuple(findings))
         if measured.clipped:
             return Verdict("unknown", reason="the signal is clipped")
         if diagnosis and diagnosis.state == "unknown":
             return Verdict("unknown", reason="the signal is unlike any that the model knows")
         if not (diagnosis or usual or (self.facts.zone_limits and levels.velocity_mm_s >= 0)):
             return Verdict("unknown", reason="no check can run until the baseline is learnt")
-        return Verdict("ok", *named)
+        return Verdict("ok", diagnosis.label, diagnosis.confidence) if diagnosis else Verdict("ok")
 
     def observe(
         self,
@@ -134,7 +136,9 @@ class Watch:
         due = stretch.last and not 0 <= seconds < 0.9 * period_s
         if not due and len(self._period) < _MOST_WINDOWS:
             return None
-        self._period_ns = stretch.start_ns
+        # Each point's second period is cut short by its own amount, so that they do not all end together.
+        phase = zlib.crc32(self.facts.point.encode()) / 2**32 if self._period_ns is None else 0
+        self._period_ns = stretch.start_ns - round(phase * period_s * 1e9)
         summary = Summary(self.facts, stretch, verdict.state)
         if running:
             self._sum_up(summary, seconds if seconds > 0 else period_s)
@@ -159,7 +163,12 @@ class Watch:
             diagnoses[-1].probabilities if diagnoses else {},
             tuple(Line(line.name, line.frequency_hz, line.db) for line in lines),
         )
-        seen = [finding for _, _, verdict in self._period for finding in verdict.findings]
+        seen = [
+            finding
+            for _, _, verdict in self._period
+            for finding in verdict.findings
+            if finding.value >= finding.limit
+        ]
         counts = Counter(finding.key for finding in seen)
         present = {finding.key: finding for finding in seen if 2 * counts[finding.key] > len(self._period)}
         if present or self._tallies:
@@ -205,8 +214,8 @@ class Watch:
         elif verdict is None or (age_s or 0) > self._silence_s:
             verdict = Verdict("no_data", reason="the sensor has gone silent" if verdict else "no window yet")
         off = (*self.facts.checks_off(shaft_hz), *notes)
-        names = self.facts.machine, self.facts.point
-        return PointStatus(*names, *verdict[:4], age_s, self.baseline.share, off, self._trend)
+        shown = self.facts.machine, self.facts.point, verdict.state, verdict.label, verdict.confidence
+        return PointStatus(*shown, verdict.reason, age_s, self.baseline.share, off, self._trend)
 
 
 def _known(levels: Indicators) -> dict[str, float]:

@@ -133,7 +133,7 @@ class WebhookCourier(Courier):
         self._url = url
         # Following a redirect would turn the POST into a GET, and lose the change.
         no_redirects = urllib.request.HTTPRedirectHandler()
-        no_redirects.redirect_request = lambda *_: None  # type: ignore[method-assign, assignment]
+        no_redirects.redirect_request = lambda *_: None  # type: ignore[method-assign]
         self._opener = urllib.request.build_opener(no_redirects)
 
     def send(self, bodies: Sequence[bytes]) -> None:

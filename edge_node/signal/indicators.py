@@ -17,7 +17,7 @@ _DRIFT_HZ = 5.0
 
 
 class Indicators(NamedTuple):
-    """RMS values, but for the peak and the two ratios. NaN where a fact is missing or the sensor is too slow."""
+    """RMS values, but for the peak and the two ratios. NaN where a fact is missing or the sensor too slow."""
 
     velocity_mm_s: float
     acceleration_g: float
@@ -103,7 +103,7 @@ def _fast_size(count: int) -> int:
 
 @lru_cache(maxsize=16)
 def _weights(size: int, rate_hz: float) -> tuple[Samples, Samples]:
-    """A Hann taper scaled so that the bins' squares add up to the mean square, and 1/ω for the velocity band."""
+    """A Hann taper, scaled so that the bins' squares add up to the mean square; and 1/ω, for velocity."""
     taper = 0.5 - 0.5 * np.cos(2 * np.pi * np.arange(size) / size)
     taper *= math.sqrt(2 / (size * (taper @ taper)))
     hz = np.fft.rfftfreq(size, 1 / rate_hz)

@@ -17,6 +17,8 @@ _MEMBER = re.compile(rf"{FILE}|waveforms/[0-9]+\.npy|models/[0-9a-f]+\.onnx")
 
 def back_up(store: Store, file: Path) -> None:
     """Safe while the gateway runs. `file` appears only once it is whole."""
+    if not file.parent.is_dir():
+        raise InputError(f"there is no folder {file.parent}")
     if file.exists() and not zipfile.is_zipfile(file):
         raise InputError(f"{file} exists and is not a backup")
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".draft-") as folder:

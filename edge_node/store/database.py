@@ -12,10 +12,10 @@ from protocol.errors import InputError
 FILE = "store.sqlite"
 FORMAT = 1
 _SCHEMA = (
-    """CREATE TABLE waveforms (id INTEGER PRIMARY KEY AUTOINCREMENT, machine TEXT, point TEXT, start_ns INTEGER,
-        end_ns INTEGER, state TEXT, rate_hz REAL, shaft_hz REAL, bearing TEXT, gear_teeth INTEGER, count INTEGER,
-        label TEXT, held_back INTEGER, evidence INTEGER DEFAULT 0, reference INTEGER DEFAULT 0, serial INTEGER,
-        digest TEXT UNIQUE)""",
+    """CREATE TABLE waveforms (id INTEGER PRIMARY KEY AUTOINCREMENT, machine TEXT, point TEXT,
+        start_ns INTEGER, end_ns INTEGER, state TEXT, rate_hz REAL, shaft_hz REAL, bearing TEXT,
+        gear_teeth INTEGER, count INTEGER, label TEXT, held_back INTEGER, evidence INTEGER,
+        reference INTEGER, serial INTEGER, digest TEXT UNIQUE)""",
     "CREATE INDEX waveforms_by_point ON waveforms (point, serial)",
     "CREATE INDEX waveforms_by_label ON waveforms (label)",
     """CREATE TABLE labels (id INTEGER PRIMARY KEY, point TEXT, start_ns INTEGER, end_ns INTEGER, label TEXT,
@@ -23,8 +23,8 @@ _SCHEMA = (
     "CREATE INDEX labels_by_point ON labels (point)",
     "CREATE TABLE cases (id INTEGER PRIMARY KEY, machine TEXT, status TEXT, body BLOB)",
     "CREATE UNIQUE INDEX one_case_a_machine ON cases (machine) WHERE status != 'closed'",
-    """CREATE TABLE models (version TEXT PRIMARY KEY, origin TEXT, offered_ns INTEGER, status TEXT, reason TEXT,
-        score REAL, turn INTEGER)""",
+    """CREATE TABLE models (version TEXT PRIMARY KEY, origin TEXT, offered_ns INTEGER, status TEXT,
+        reason TEXT, score REAL, turn INTEGER)""",
     "CREATE TABLE outbox (id INTEGER PRIMARY KEY AUTOINCREMENT, destination TEXT, size INTEGER, body BLOB)",
     "CREATE INDEX outbox_by_destination ON outbox (destination, id, size)",
     "CREATE TABLE documents (kind TEXT, name TEXT, body BLOB, PRIMARY KEY (kind, name))",

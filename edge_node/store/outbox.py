@@ -31,6 +31,7 @@ class Outbox:
 
     def trim(self, destination: str, cap_bytes: float) -> int:
         """Drop the oldest items past the cap, and count them."""
-        query = """DELETE FROM outbox WHERE id IN (SELECT id FROM (SELECT id, sum(size) OVER (ORDER BY id DESC)
-            AS newer FROM outbox WHERE destination = ?) WHERE newer > ?) RETURNING id"""
+        query = """DELETE FROM outbox WHERE id IN (SELECT id FROM (
+            SELECT id, sum(size) OVER (ORDER BY id DESC) AS newer FROM outbox WHERE destination = ?
+        ) WHERE newer > ?) RETURNING id"""
         return len(self._db.run(query, destination, cap_bytes))

@@ -69,7 +69,8 @@ class Waveforms:
             new = self.insert(waveform, serial=serial, held_back=serial % HOLD_BACK_EVERY == 0)
             self._db.run(
                 f"""UPDATE waveforms SET label = (SELECT label FROM labels WHERE point = waveforms.point AND
-                waveforms.start_ns BETWEEN start_ns AND end_ns ORDER BY id DESC) WHERE id = ? AND {RUNNING}""",
+                waveforms.start_ns BETWEEN start_ns AND end_ns ORDER BY id DESC)
+                WHERE id = ? AND {RUNNING}""",
                 new,
             )
             replace_file(self.path(new), content.getvalue(), durable=False)
@@ -98,7 +99,7 @@ class Waveforms:
         return next(iter(self.where(condition, point, start_ns, end_ns)), None)
 
     def load(self, waveform: Waveform) -> Recording:
-        """Mapped from its file. InputError if that was thinned away meanwhile, or cut short by a power cut."""
+        """Mapped from its file. InputError if that has been thinned away, or cut short by a power cut."""
         try:
             samples = np.load(self.path(waveform.id), mmap_mode="r")
         except (FileNotFoundError, ValueError, EOFError):
@@ -121,11 +122,12 @@ class Waveforms:
 
     def _thin(self, kind: str, goal_bytes: float) -> None:
         # A waveform's worth is the largest power of two in its serial number over its age in captures, so the
-        # spacing of those that stay grows in step with their age, whatever the clock did.
+        # spacing of those that stay grows in step with their age, whatever the clock did. A label adds to it, or a
+        # case left open would push out what people have found.
         rows = self._db.run(
             f"""SELECT id, {_BYTES} FROM waveforms JOIN (SELECT point, max(serial) AS newest FROM waveforms
             GROUP BY point) USING (point) WHERE {kind} AND NOT reference AND serial < newest
-            ORDER BY (serial & -serial) * 1.0 / (newest - serial), serial"""
+            ORDER BY (serial & -serial) * iif(label IS NULL, 1.0, 64.0) / (newest - serial), serial"""
         )
         excess = self.captured_bytes(kind) - goal_bytes
         with self._db.transaction():

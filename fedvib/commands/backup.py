@@ -1,4 +1,4 @@
-"""Copy a gateway's cases, labels, baselines, waveforms and models to one file. The gateway may keep running."""
+"""Copy a gateway's cases, labels, baselines, waveforms and models to one file, even while it runs."""
 
 import argparse
 from pathlib import Path

@@ -1,4 +1,7 @@
-"""Mark a past stretch of time with what was found. Marking it again corrects it. With no stretch, list the labels."""
+"""Mark a past stretch of time with what was found.
+
+Marking it again corrects it. With no stretch, list the labels.
+"""
 
 import argparse
 import time

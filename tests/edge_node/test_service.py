@@ -2,6 +2,7 @@ import json
 import resource
 import signal
 import subprocess
+import sys
 import threading
 import time
 from http.server import BaseHTTPRequestHandler, HTTPServer
@@ -29,7 +30,10 @@ NAME = 'Pump "7", Süd'
 def faulty(tmp_path):
     """Settings with which a case opens within five seconds of signal."""
     (tmp_path / "model.onnx").write_bytes(constant_model("inner_race"))
-    return {"model": tmp_path / "model.onnx", "alarms": Alarms(1e-3, on_delay_s=1, period_s=0.5)}
+    return {
+        "model": tmp_path / "model.onnx",
+        "alarms": Alarms(baseline_hours=1e-3, on_delay_s=1, period_s=0.5),
+    }
 
 
 @pytest.fixture
@@ -153,13 +157,14 @@ def test_a_full_disk_and_bad_messages_leave_it_running_with_memory_flat(tmp_path
         feed(gateway, 2)
         sizes = []
         for number in range(10_000):
-            link.publish("fedvib/sensors/p0", b"7" * 20_000_000 if number % 2500 == 1 else bad[number % 7])
+            link.publish("fedvib/sensors/p0", b"7" * 5_000_000 if number % 250 == 1 else bad[number % 7])
             if number % 500 == 499:
                 link.flush(30)
             if number % 1000 == 999:
                 gateway.wait(lambda: gateway.status["counts"]["rejected"] == number + 1)  # noqa: B023
                 sizes.append(gateway.process.memory_info().rss)
-        assert sizes[-1] < sizes[3] + 25e6
+        # The allocator keeps room for a few of the large ones, but not for all 200 MB of them.
+        assert sizes[-1] < sizes[0] + 50e6
         assert sum(gateway.status["rejects"]["p0"].values()) == 10_000
 
         # With a size limit of 0 every write to a file fails, as on a full disk.
@@ -170,6 +175,30 @@ def test_a_full_disk_and_bad_messages_leave_it_running_with_memory_flat(tmp_path
         gateway.process.rlimit(psutil.RLIMIT_FSIZE, (resource.RLIM_INFINITY,) * 2)
         feed(gateway, 2)
         gateway.wait(lambda: gateway.cases)
+
+
+JUMPING_CLOCK = """
+import itertools, runpy, sys, time
+real, calls, day = time.time_ns, itertools.count(), 86_400 * 10**9
+time.time_ns = lambda: real() + [0, 900 * day, -3 * day, 10**11 - real()][next(calls) // 40 % 4]
+time.time = lambda: time.time_ns() / 1e9
+del sys.argv[:3]
+runpy.run_module("fedvib", run_name="__main__")
+"""
+
+
+def test_a_clock_that_jumps_by_years_leaves_it_running(tmp_path, broker_url, faulty):
+    with LiveGateway(
+        tmp_path, broker_url, pumps(2), [sys.executable, "-c", JUMPING_CLOCK], **faulty
+    ) as gateway:
+        feed(gateway, 30)
+        gateway.wait(
+            lambda: (
+                [(each["state"], bool(each["case"])) for each in gateway.machines] == [("fault", True)] * 2
+            )
+        )
+    assert np.ptp([each["start_ns"] for each in gateway.diagnoses]) > 86_400e9
+    assert len(gateway.store.cases.all()) == 2
 
 
 def test_a_sensor_set_to_3200_hz_that_delivers_320_is_flagged_and_a_retained_waveform_ignored(
