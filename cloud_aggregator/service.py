@@ -30,7 +30,9 @@ def serve(config: AggregatorConfig) -> None:
     except ProtocolError as error:
         raise InputError(f"{config.data_dir} holds a job that is not this federation's: {error}") from error
     with ExitStack() as stack:
-        post = stack.enter_context(Post(config.broker, roster.federation, identity, rounds.sender))
+        post = stack.enter_context(
+            Post(config.broker.enrolled(config.folder), roster.federation, identity, rounds.sender)
+        )
         metrics = Metrics(config.influx, roster.federation) if config.influx else None
         if metrics:
             stack.callback(metrics.close)

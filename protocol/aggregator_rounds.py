@@ -63,7 +63,7 @@ class AggregatorRounds:
         self._members: dict[str, _Member] = {}
         self._tally: Tally | None = None
         self._round = history.last_round if history else 0
-        self._planned_at = self._stepped_at = -math.inf
+        self._checked_at = self._stepped_at = -math.inf
         self._changed, self._digest = False, b""
         self._asked: tuple[str, int] | None = None
         self._draft: m.Checkpoint | None = None
@@ -72,7 +72,7 @@ class AggregatorRounds:
             job = history.job
             self._adder: Adder = adder_for(job.terms, len(job.roster.members), job.modulus)
             # Or the first three to start would train without the rest.
-            self._gather_until = now + job.terms.deadline_s
+            self._gather_until = now + min(job.terms.deadline_s, 30 * job.terms.heartbeat_s)
 
     def sender(self, name: str) -> Sender | None:
         if name == self._founder.name:
@@ -111,10 +111,17 @@ class AggregatorRounds:
         if not (history := self.history):
             return
         terms, tally = history.job.terms, self._tally
+        beat = now - self._checked_at >= terms.heartbeat_s
+        if beat:
+            self._checked_at = now
         if not tally:
-            if self._changed or now - self._planned_at >= terms.heartbeat_s:
+            if self._changed or beat:
                 self._open(history, None, now)
-        elif not tally.open or now - tally.opened_at >= terms.deadline_s:
+            return
+        for name in filter(tally.awaits, tally.seats if beat else ()):
+            if now - self._members[name].heard_at > terms.silence_s:
+                tally.give_up_on(name)
+        if not tally.open or now - tally.opened_at >= terms.deadline_s:
             self._open(history, self._close(history, tally, now), now)
 
     def status(self, now: float) -> m.Status:
@@ -168,7 +175,7 @@ class AggregatorRounds:
             cohort = tally.cohorts[tally.seats[name]]
             same_process = hello.mask_key in cohort.mask_keys
             if not (same_process and accepts(hello, cohort.members)) or self._round > tally.opening.number:
-                tally.open.remove(tally.seats[name])  # it will not come, so the others need not wait
+                tally.give_up_on(name)
             elif now - tally.opened_at >= history.job.terms.heartbeat_s:
                 self.outbox += [Send(name, cohort), Send(name, tally.opening)]
 
@@ -195,8 +202,8 @@ class AggregatorRounds:
 
     def _close(self, history: History, tally: Tally, now: float) -> m.Sum | None:
         self._tally, self._digest = None, tally.agreed_digest()
-        missing = list(filter(tally.awaits, tally.seats))
-        for name in missing:
+        late = list(filter(tally.awaits, tally.seats))
+        for name in late:
             self._members[name].late = True
         for name, digest in tally.digests.items():
             self._members[name].heard_at = max(self._members[name].heard_at, tally.opened_at)
@@ -212,7 +219,9 @@ class AggregatorRounds:
                 self._commit_checkpoint(history)
         facts = history.job.serial, tally.opening.number, history.step, now - tally.opened_at
         voided = sorted(tally.seats.keys() - summed)
-        self.outbox.append(Closed(*facts, sorted(summed), voided, missing, self._adder.upload_bytes))
+        self.outbox.append(
+            Closed(*facts, sorted(summed), voided, tally.gone + late, self._adder.upload_bytes)
+        )
         return total
 
     def _commit_checkpoint(self, history: History) -> None:
@@ -227,7 +236,7 @@ class AggregatorRounds:
         terms, member = history.job.terms, self._members.get(name)
         if member is None:
             return "not heard from"
-        if now - member.heard_at > max(terms.deadline_s, 3 * terms.heartbeat_s):
+        if now - member.heard_at > terms.silence_s:
             return f"silent for {now - member.heard_at:.0f} s"
         if member.late:
             return "missed the deadline"
@@ -241,7 +250,7 @@ class AggregatorRounds:
         )
 
     def _open(self, history: History, total: m.Sum | None, now: float) -> None:
-        self._changed, self._planned_at = False, now
+        self._changed = False
         cohorts, every, author = self._plan(history, now), history.job.terms.checkpoint_every, None
         self._round += bool(cohorts)
         if cohorts and history.step % every == 0 and history.step not in history.checkpoints:

@@ -58,10 +58,6 @@ class Party(Settings, frozen=True):
         self.verify("statement", signed.body, signed.signature)
         return decode(signed.body, kind)
 
-    @property
-    def fingerprint(self) -> str:
-        return _fingerprint(self)
-
 
 class Roster(Settings, frozen=True, dict=True):
     """A federation's member list. The first member is the founder, who signs jobs."""
@@ -91,7 +87,7 @@ class Roster(Settings, frozen=True, dict=True):
 
     @cached_property
     def fingerprint(self) -> str:
-        return _fingerprint(self)
+        return fingerprint(self)
 
 
 class _KeyFile(Settings, frozen=True):
@@ -147,6 +143,6 @@ def _to_sign(purpose: str, body: bytes | memoryview) -> bytes:
     return b"fedvib " + hashlib.sha256(body).digest() + purpose.encode()
 
 
-def _fingerprint(public: Settings) -> str:
+def fingerprint(public: Settings) -> str:
     """160 bits, in groups that can be read out over the telephone."""
     return hashlib.sha256(msgspec.msgpack.encode(public)).digest()[:20].hex("-", 2)

@@ -26,10 +26,11 @@ from protocol.files import Settings, read_secret
 
 log = logging.getLogger(__name__)
 
+AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE = "ca.crt", "tls.crt", "tls.key"
 MAX_UNSENT_BYTES = 32 << 20
 MAX_UNSENT_MESSAGES = 20_000
 _BATCH_MESSAGES, _BATCH_BYTES = 256, 16 << 20
-_CONNECT_S, _KEEPALIVE_S, _MAX_BACKOFF_S = 5.0, 20, 8.0
+_CONNECT_S, _KEEPALIVE_S, _MAX_BACKOFF_S = 5.0, 30, 8.0
 
 
 class Address(NamedTuple):
@@ -73,6 +74,15 @@ class Broker(Settings, frozen=True):
     @property
     def addresses(self) -> list[Address]:
         return [Address.parse(url) for url in ([self.url] if isinstance(self.url, str) else self.url)]
+
+    def enrolled(self, folder: Path) -> Self:
+        """With the certificates that enrolment left in `folder`, unless other credentials are given."""
+        own = self.ca_file or self.cert_file or self.username
+        if own or not (
+            all(address.tls for address in self.addresses) and (folder / CERTIFICATE_FILE).exists()
+        ):
+            return self
+        return type(self)(self.url, folder / AUTHORITY_FILE, folder / CERTIFICATE_FILE, folder / TLS_KEY_FILE)
 
     def require_tls(self) -> None:
         for address in self.addresses:

@@ -186,12 +186,13 @@ class PlantRounds:
             if public.terms.cipher == "none" and not self._allow_unencrypted:
                 raise InputError("it does not take part in unencrypted jobs")
             job = open_job(signed, public, self._identity)
-            self._rule = self._prepare(job)
+            if public.terms.steps:
+                self._rule = self._prepare(job)
         except InputError as error:
             self._refused, self._note = job_id(signed), " ".join(str(error).split())[:500]
             raise ProtocolError(f"this plant refuses job {public.serial}: {error}") from error
         self._sum = PlainSum(job) if public.terms.cipher == "none" else SecureSum(job)
-        self._serial, self._note = public.serial, ""
+        self._serial, self._note = public.serial, "" if public.terms.steps else "stopped"
         self._begin(job)
 
     def _take_cohort(self, cohort: m.Cohort) -> None:

@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 import msgspec
@@ -17,6 +18,9 @@ from protocol.quantise import Quantiser, Scale
 from protocol.terms import TRAILER
 
 _TAGS = 8  # the trailer's last slots
+
+
+_key = lru_cache(1)(PrivateKey)  # simulated plants in one process share its tables
 
 
 class Seat(NamedTuple):
@@ -41,7 +45,7 @@ class SecureSum:
         self._size, self._members = public.terms.size, len(public.roster.members)
         self._quantiser = Quantiser(public.terms, self._members)
         adder = adder_for(public.terms, self._members, public.modulus)
-        self._cipher = PaillierCipher(adder, PrivateKey(job.factors)) if job.factors else AesCipher(adder)
+        self._cipher = PaillierCipher(adder, _key(job.factors)) if job.factors else AesCipher(adder)
 
     def seal(
         self, values: NDArray, weight: int, scale: Scale, round_: int, digest: bytes, seat: Seat

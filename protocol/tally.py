@@ -19,11 +19,17 @@ class Tally:
         self.open = set(self.cohorts)
         """The cohorts that are neither whole nor void."""
         self.digests: dict[str, bytes] = {}
+        self.gone: list[str] = []
         self._positions: dict[str, Signed] = {}
         self._totals: dict[bytes, Any] = {}
 
     def awaits(self, name: str) -> bool:
         return self.seats.get(name) in self.open and name not in self.digests
+
+    def give_up_on(self, name: str) -> None:
+        """Its upload will not come, so its cohort is void and the others need not wait."""
+        self.gone.append(name)
+        self.open.remove(self.seats[name])
 
     def add(self, name: str, upload: Upload) -> None:
         if self.seats.get(name) != upload.cohort:

@@ -30,11 +30,22 @@ class Terms(msgspec.Struct, frozen=True, kw_only=True):
     min_cohort: Annotated[int, Meta(ge=1)] = 3
     fixed_cohorts: tuple[tuple[Name, ...], ...] | None = None
     """If given, a round has just these cohorts, and waits for all of them."""
-    deadline_s: Annotated[float, Meta(gt=0, le=86_400)] = 30.0
+    deadline_s: Annotated[float, Meta(gt=0, le=86_400)] = 600.0
     heartbeat_s: Annotated[float, Meta(gt=0, le=3600)] = 1.0
     checkpoint_every: Annotated[int, Meta(ge=1)] = 10
+
+    @property
+    def silence_s(self) -> float:
+        """A plant unheard for this long is taken to be gone. It is silent while it encrypts."""
+        crypto_s = self.size * (1e-4 if self.cipher == "paillier" else 5e-6)
+        return max(3 * self.heartbeat_s, min(self.deadline_s, 15 * self.heartbeat_s + crypto_s))
 
     def slot_bits(self, members: int) -> int:
         if self.cipher != "paillier":
             return 32
         return min(32, self.precision_bits + math.ceil(math.log2(members)))
+
+
+def heartbeat_for(members: int) -> float:
+    """So that the aggregator hears no more than a hundred heartbeats a second."""
+    return max(1.0, members / 100)

@@ -3,13 +3,13 @@
 import re
 from typing import NamedTuple, Self
 
-from protocol.errors import ProtocolError
+from protocol.errors import InputError, ProtocolError
 
 NAME_PATTERN = r"\A[a-z0-9][a-z0-9_-]{0,39}\Z"
 """No dots, spaces or wildcards, which some brokers treat specially."""
 
-AGGREGATOR, EVERYONE, WATCHERS = "aggregator", "all", "status"
-RESERVED = frozenset({AGGREGATOR, EVERYONE, WATCHERS})
+AGGREGATOR, BROKER, EVERYONE, WATCHERS = "aggregator", "broker", "all", "status"
+RESERVED = frozenset({AGGREGATOR, BROKER, EVERYONE, WATCHERS})
 ANYONE = "+"
 
 _ROOT = "fedvib/federation"
@@ -29,6 +29,12 @@ class Topic(NamedTuple):
 
     def __str__(self) -> str:
         return f"{_ROOT}/{self.federation}/{self.sender}/{self.recipient}"
+
+
+def check_name(name: str) -> str:
+    if not re.match(NAME_PATTERN, name):
+        raise InputError(f"{name!r} is not a name of up to 40 small letters, digits, hyphens and underscores")
+    return name
 
 
 def inbox(federation: str, name: str) -> list[str]:

@@ -66,7 +66,7 @@ def gateway_options(machines: list[LiveMachine]) -> dict[str, dict[str, Any]]:
         bearing = machine.recording.bearing
         points = [Point(machine.point)]
         options[machine.plant]["machines"].append(
-            Machine(machine.name, points, bearing=bearing and str(bearing))
+            Machine(machine.name, points, bearing=str(bearing) if bearing else None)
         )
     return options
 

@@ -7,6 +7,8 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Self
 
+import msgspec
+
 from cloud_aggregator.config import AggregatorConfig
 from edge_node.config import EdgeConfig
 from edge_node.federation import folder as files
@@ -34,11 +36,12 @@ class Fleet:
         # A name of its own keeps this run apart from any other on the same broker.
         name = f"sim-{secrets.token_hex(4)}"
         self.roster = Roster(1, name, aggregator.party, tuple(member.party for member in members))
+        members_file = msgspec.toml.encode(self.roster)
         logs.mkdir(parents=True, exist_ok=True)
         for identity in identities:
             (keys := self.keys(identity.name)).mkdir(mode=0o700, parents=True)
             identity.save(keys / KEYS_FILE)
-            save_settings(keys / MEMBERS_FILE, self.roster)
+            (keys / MEMBERS_FILE).write_bytes(members_file)
 
     def __enter__(self) -> Self:
         return self
@@ -107,9 +110,9 @@ class Fleet:
 
     def _check(self, status: Status) -> None:
         """A real gateway would try again for ever; a simulation should stop and say why."""
-        for name in self.plants:
+        for name, child in self.children.items():
             if status.members.get(name) == NOT_FINITE:
                 raise InputError(f"training diverged at step {status.step}: {name}'s update was not finite")
-            text = (log_file := self.children[name].log_file).read_text(errors="replace")
+            text = (log_file := child.log_file).read_text(errors="replace")
             if text.count("the training process ended with status 1") > 1 or "refuses job" in text:
                 raise InputError(f"{name} cannot train. {log_file}:\n{text[-2000:]}")

@@ -52,14 +52,14 @@ class Report(msgspec.Struct, kw_only=True):
 
 
 def write_report(folder: Path, report: Report) -> None:
-    from simulators import charts
+    from simulators.charts import confusion, curves
 
     (folder / "report.json").write_bytes(msgspec.json.format(msgspec.json.encode(report)))
     rounds, accuracies = [point[0] for point in report.curve], [100 * point[1] for point in report.curve]
     pages = jinja2.Environment(loader=jinja2.PackageLoader("simulators"), autoescape=True)
     page = pages.get_template("simulation.html").render(
         report=report,
-        curve=charts.curves({"federation": (rounds, accuracies)}, "round", "validation accuracy, %"),
-        confusion=charts.confusion(report.scores.confusion, report.plan.classes),
+        curve=curves({"federation": (rounds, accuracies)}, "round", "validation accuracy, %"),
+        confusion=confusion(report.scores.confusion, report.plan.classes),
     )
     (folder / "report.html").write_text(page, encoding="utf-8")

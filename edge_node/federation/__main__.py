@@ -21,16 +21,16 @@ def _end_with_gateway() -> None:
 def main() -> None:
     log_to_stderr()
     threading.Thread(target=_end_with_gateway, daemon=True).start()
+    from edge_node.federation.orders import keep_schedule
     from edge_node.federation.participant import take_part
     from edge_node.federation.trainer import StoreTrainer
     from edge_node.store import Store
 
     try:
         config = load_settings(Path(sys.argv[1]), EdgeConfig)
-        if config.federation:
-            take_part(
-                config.federation, StoreTrainer(config.federation, Store(config.data_dir)), threading.Event()
-            )
+        if membership := config.federation:
+            threading.Thread(target=keep_schedule, args=[membership.folder], daemon=True).start()
+            take_part(membership, StoreTrainer(membership, Store(config.data_dir)))
     except (InputError, OSError) as error:
         logging.getLogger(__package__).error("%s", error)
         sys.exit(2)

@@ -45,12 +45,8 @@ class Trained(msgspec.Struct, frozen=True):
         return np.frombuffer(bytearray(self.raw_state), "<f4")
 
 
-OWN_JOB, NEWEST_JOB, LAST_MODEL, STATES = (
-    "own-job.msgpack",
-    "newest-job.msgpack",
-    "last-model.msgpack",
-    "states",
-)
+OWN_JOB, SCHEDULE = "own-job.msgpack", "schedule.msgpack"
+NEWEST_JOB, LAST_MODEL, STATES = "newest-job.msgpack", "last-model.msgpack", "states"
 
 
 def save(path: Path, record: msgspec.Struct) -> None:

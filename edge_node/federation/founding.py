@@ -3,6 +3,8 @@
 import time
 from pathlib import Path
 
+import numpy as np
+
 from edge_node.federation import folder as files
 from protocol.identity import load_party
 from protocol.jobs import State, create_job
@@ -17,3 +19,11 @@ def found_job(folder: Path, terms: Terms, plan: bytes, state: State) -> int:
     start = create_job(identity, roster, serial, terms, plan, state)
     files.save(folder / files.OWN_JOB, files.OwnJob(1, serial, start))
     return serial
+
+
+def stop_job(folder: Path) -> bool:
+    """Replace the founder's last job with one of no steps. False if there has been none."""
+    if not (folder / files.OWN_JOB).exists():
+        return False
+    found_job(folder, Terms(size=1, steps=0, max_weight=1, cipher="aes"), b"", np.zeros(1, np.float32))
+    return True

@@ -1,9 +1,8 @@
 """Drives a plant's round machine on a real broker."""
 
 import logging
-import threading
 import time
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import Executor, Future, ThreadPoolExecutor
 from pathlib import Path
 from typing import Protocol
 
@@ -12,8 +11,8 @@ from numpy.typing import NDArray
 from edge_node.federation import folder as files
 from edge_node.federation.audit import AuditLog, describe
 from edge_node.federation.config import Membership
-from protocol.identity import MEMBERS_FILE, load_party
-from protocol.jobs import MemberJob, State, read_job
+from protocol.identity import MEMBERS_FILE, Identity, Roster, load_party
+from protocol.jobs import Job, MemberJob, State, read_job
 from protocol.messages import Checkpoint, FromAggregator, Hello, Start, Upload
 from protocol.plant_rounds import Advanced, Compute, Joined, PlantRounds, Rule
 from protocol.post import Post
@@ -33,75 +32,87 @@ class Trainer(Protocol):
     def advanced(self, progress: Advanced) -> None: ...
 
 
-def take_part(membership: Membership, trainer: Trainer, stop: threading.Event) -> None:
-    """Follow each new job until `stop` is set, under whichever member list is approved at the time."""
-    while not stop.is_set():
-        _Participant(membership, trainer).run(stop)
+def take_part(membership: Membership, trainer: Trainer) -> None:
+    """Follow each new job for ever, under whichever member list is approved at the time."""
+    approved = membership.folder / MEMBERS_FILE
+    with ThreadPoolExecutor(1) as worker:
+        while True:
+            stamp = _stamp(approved)
+            participant = Participant(membership, *load_party(membership.folder), trainer, worker)
+            with participant.post:
+                while stamp == _stamp(approved):
+                    participant.turn(_TICK_S)
 
 
-class _Participant:
-    def __init__(self, membership: Membership, trainer: Trainer) -> None:
-        self._folder, self._trainer = membership.folder, trainer
-        self._roster_stamp = _stamp(self._folder / MEMBERS_FILE)
-        self._job_stamp: tuple[int, int] | None = None
-        identity, self._roster = load_party(self._folder)
+class Participant:
+    """Updates are computed by `worker`, so that heartbeats and chunks go on however long one takes."""
+
+    def __init__(
+        self, membership: Membership, identity: Identity, roster: Roster, trainer: Trainer, worker: Executor
+    ) -> None:
+        self._folder, self._founder, self._trainer, self._worker = (
+            membership.folder,
+            roster.founder,
+            trainer,
+            worker,
+        )
         self._audit = AuditLog(self._folder)
         newest = files.load(self._folder / files.NEWEST_JOB, files.NewestJob)
         self._rounds = PlantRounds(
             identity,
-            self._roster,
+            roster,
             self._prepare,
             min_cohort=membership.min_cohort,
             allow_unencrypted=membership.allow_unencrypted,
-            oldest_serial=newest.serial
-            if newest and newest.founder_key == self._roster.founder.signing_key
-            else 0,
+            oldest_serial=newest.serial if newest and newest.founder_key == self._founder.signing_key else 0,
             joined=self._audit.joined(),
         )
-        self._post = Post.to_aggregator(membership.broker, self._roster, identity)
+        self.post = Post.to_aggregator(membership.broker.enrolled(self._folder), roster, identity)
         self._cohort: tuple[str, ...] = ()
         self._request: Compute | None = None
+        self._running: tuple[Compute, Future[NDArray]] | None = None
+        self._job_stamp: tuple[int, int] | None = None
+        self._connections = 0
 
-    def run(self, stop: threading.Event) -> None:
-        rounds, post, connections = self._rounds, self._post, 0
-        running: tuple[Compute, Future[NDArray]] | None = None
-        # Updates are computed aside, so that heartbeats and chunks go on however long one takes.
-        with post, ThreadPoolExecutor(1) as worker:
-            while not stop.is_set() and self._roster_stamp == _stamp(self._folder / MEMBERS_FILE):
-                post.deliver(self._receive, _TICK_S)
-                if running and running[1].done():
-                    rounds.submit(running[0], running[1].result(), time.monotonic())
-                    running = None
-                if connections != (connections := post.link.connections):
-                    rounds.call()
-                self._look_for_own_job()
-                rounds.tick(time.monotonic(), post.courier.busy)
-                self._send()
-                if self._request and not running:
-                    running = self._request, worker.submit(self._learning.update, self._request.state)
-                    running[1].add_done_callback(lambda _: post.link.wake())
-                    self._request = None
-
-    def _receive(self, _sender: str, message: FromAggregator, now: float) -> None:
-        self._rounds.receive(message, now)
-        self._send()
-
-    def _prepare(self, job: MemberJob) -> Rule:
-        self._send()
-        self._learning, self._request = self._trainer.prepare(job), None
-        newest = files.NewestJob(1, self._roster.founder.signing_key, job.public.serial)
-        files.save(self._folder / files.NEWEST_JOB, newest)
-        log.info("accepted job %d from %s", job.public.serial, self._roster.founder.name)
-        return self._learning
-
-    def _look_for_own_job(self) -> None:
+    def turn(self, timeout_s: float) -> None:
+        rounds, post = self._rounds, self.post
+        post.deliver(self._receive, timeout_s)
+        if self._running and self._running[1].done():
+            rounds.submit(self._running[0], self._running[1].result(), time.monotonic())
+            self._running = None
+        if self._connections != post.link.connections:
+            self._connections = post.link.connections
+            rounds.call()
         if self._job_stamp != (stamp := _stamp(self._folder / files.OWN_JOB)):
             self._job_stamp = stamp
             if own := files.load(self._folder / files.OWN_JOB, files.OwnJob):
-                self._rounds.found(own.start)
+                rounds.found(own.start)
+        rounds.tick(time.monotonic(), post.courier.busy)
+        self._send()
+        if self._request and not self._running:
+            future = self._worker.submit(self._learning.update, self._request.state)
+            future.add_done_callback(lambda _: post.link.wake())
+            self._running, self._request = (self._request, future), None
+
+    def _receive(self, _sender: str, message: FromAggregator, now: float) -> None:
+        before = self._rounds.job
+        try:
+            self._rounds.receive(message, now)
+        finally:
+            self._send()
+        if (job := self._rounds.job) and job is not before:
+            files.save(
+                self._folder / files.NEWEST_JOB,
+                files.NewestJob(1, self._founder.signing_key, job.public.serial),
+            )
+            log.info("accepted job %d of %d rounds", job.public.serial, job.public.terms.steps)
+
+    def _prepare(self, job: MemberJob) -> Rule:
+        self._learning, self._request = self._trainer.prepare(job), None
+        return self._learning
 
     def _send(self) -> None:
-        items, self._rounds.outbox = self._rounds.outbox, []
+        items, self._rounds.outbox, job = self._rounds.outbox, [], self._rounds.job
         for item in items:
             match item:
                 case Compute():
@@ -111,19 +122,16 @@ class _Participant:
                 case Advanced():
                     self._trainer.advanced(item)
                 case Hello():
-                    self._post.send(AGGREGATOR, item)
-                case _:
-                    self._send_audited(item)
+                    self.post.send(AGGREGATOR, item)
+                case Start():
+                    self._send_audited(item, read_job(item.job, self._founder))
+                case Upload() | Checkpoint() if job:
+                    self._send_audited(item, job.public)
 
-    def _send_audited(self, message: Start | Upload | Checkpoint) -> None:
-        if isinstance(message, Start):
-            job = read_job(message.job, self._roster.founder)
-        else:
-            assert self._rounds.job
-            job = self._rounds.job.public
-        size = self._post.courier.send(AGGREGATOR, message)
+    def _send_audited(self, message: Start | Upload | Checkpoint, job: Job) -> None:
+        size = self.post.courier.send(AGGREGATOR, message)
         self._audit.record(describe(message, job, size, self._cohort))
-        self._post.publish()
+        self.post.publish()
 
 
 def _stamp(path: Path) -> tuple[int, int] | None:

@@ -1,4 +1,4 @@
-"""Train a federation as `simulate` does, then replay live streams to its gateways and show their diagnoses."""
+"""Train a federation as `simulate` does, then show its gateways diagnosing replayed live streams."""
 
 import argparse
 from contextlib import ExitStack

@@ -1,30 +1,27 @@
 """Train on this gateway's own labels, with no federation. The model then faces the same test as any other."""
 
 import argparse
-from pathlib import Path
 
+from fedvib.gateway_commands import add_config, open_store
 from fedvib.training_options import add_training_options
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--config", type=Path, required=True, metavar="FILE", help="the gateway's TOML file")
+    add_config(parser)
     add_training_options(parser)
     parser.add_argument("--seed", type=int, default=0, metavar="N")
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from edge_node.config import EdgeConfig
     from edge_node.diagnosis.acceptance import offer_model
     from edge_node.learning.learner import Learner
     from edge_node.learning.plan import make_plan
     from edge_node.machinery import STANDARD_CLASSES
-    from edge_node.store import Store
     from fedvib.progress import stages
     from protocol.errors import InputError
-    from protocol.files import load_settings
     from simulators.in_memory import train
 
-    store = Store(load_settings(arguments.config, EdgeConfig).data_dir)
+    _, store = open_store(arguments)
     if not (recordings := store.recordings.training()):
         raise InputError("there are no labelled recordings yet: see `fedvib label` and `fedvib recordings`")
     labels = {recording.label for recording in recordings if recording.label}
