@@ -5,6 +5,7 @@ import io
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 import matplotlib
 import numpy as np
@@ -13,7 +14,7 @@ from matplotlib.figure import Figure
 from numpy.typing import ArrayLike
 
 # Text stays text: a $ in a class name is not mathematics, and the browser's fonts draw any script.
-_STYLE = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "fedvib", "font.size": 9}
+_STYLE: Any = {"text.parse_math": False, "svg.fonttype": "none", "svg.hashsalt": "fedvib", "font.size": 9}
 _MOST_COUNTED = 20  # with more classes, the counts would not fit their cells
 
 

@@ -11,6 +11,7 @@ from edge_node.learning.models.base import Drawn
 from edge_node.machinery import Recording, Samples
 from edge_node.signal.features import FeatureSet, kinematics
 from edge_node.signal.resample import resample
+from edge_node.signal.windows import cut, raw_length
 
 KEPT_SAMPLES = 2**25  # 128 MB stays resampled in memory; the rest is resampled a window at a time
 CHUNK = 256  # windows that are held at once
@@ -28,12 +29,14 @@ class Dataset:
                 self.left_out[f"the label {recording.label!r} is not one of the model's classes"] += 1
             elif recording.rate_hz < features.min_rate_hz:
                 self.left_out[f"sampled below {features.min_rate_hz:g} Hz"] += 1
-            elif self._length(recording) < features.window:
+            elif len(recording.samples) < raw_length(features.window, features.rate_hz, recording.rate_hz):
                 self.left_out[f"shorter than a window of {features.window / features.rate_hz:.3g} s"] += 1
             else:
                 self._recordings.append(recording)
         usable = self._recordings
-        self._lengths = np.array([self._length(r) for r in usable], np.int64)
+        # At the model's rate. A window's worth at the sensor's rate may round to just under a window.
+        lengths = [len(r.samples) * features.rate_hz // r.rate_hz for r in usable]
+        self._lengths = np.array(lengths, np.int64).clip(min=features.window)
         self._labels = np.array([classes.index(r.label) for r in usable], np.int64)
         self._shaft_hz, self._orders = kinematics([r.shaft_hz for r in usable], [r.bearing for r in usable])
         shortest_first = np.argsort(self._lengths)
@@ -46,21 +49,21 @@ class Dataset:
         if balanced:
             odds /= np.bincount(self._labels, odds)[self._labels]
         which = generator.choice(len(odds), count, p=odds / odds.sum())
-        return self._gather(which, generator.integers(self._lengths[which] - self._features.window + 1))
+        starts = generator.integers(self._lengths[which] - self._features.window + 1)
+        windows = [self._window(*at) for at in zip(which.tolist(), starts.tolist(), strict=True)]
+        return self._described(np.stack(windows), which)
 
     def in_order(self, hop: int | None = None) -> Iterator[Drawn]:
-        """Every window, a chunk at a time. They lie end to end unless `hop` says otherwise."""
-        window = self._features.window
-        for index, length in enumerate(self._lengths):
-            every = np.arange(0, length - window + 1, hop or window)
-            for starts in np.split(every, range(CHUNK, len(every), CHUNK)):
-                yield self._gather(np.full(len(starts), index), starts)
+        """The windows that diagnosis would cut, a chunk at a time: end to end, unless `hop` is given."""
+        rate_hz, window = self._features.rate_hz, self._features.window
+        for index, recording in enumerate(self._recordings):
+            length, step = (raw_length(n, rate_hz, recording.rate_hz) for n in (window, hop or window))
+            for first in range(0, len(recording.samples) - length + 1, CHUNK * step):
+                stretch = recording.samples[first : first + (CHUNK - 1) * step + length]
+                windows = cut(replace(recording, samples=stretch), rate_hz, window, hop)
+                yield self._described(windows, np.full(len(windows), index))
 
-    def _length(self, recording: Recording) -> int:
-        return math.floor(len(recording.samples) * self._features.rate_hz / recording.rate_hz)
-
-    def _gather(self, which: np.ndarray, starts: np.ndarray) -> Drawn:
-        windows = np.stack([self._window(*at) for at in zip(which.tolist(), starts.tolist(), strict=True)])
+    def _described(self, windows: Samples, which: np.ndarray) -> Drawn:
         return Drawn(windows, self._shaft_hz[which], self._orders[which], self._labels[which])
 
     def _window(self, index: int, start: int) -> Samples:
@@ -69,7 +72,7 @@ class Dataset:
             return recording.samples[start : start + window]
         if index in self._to_keep:
             self._to_keep.remove(index)
-            samples = resample(recording.samples, recording.rate_hz, rate_hz)
+            samples = resample(recording.samples, recording.rate_hz, rate_hz, int(self._lengths[index]))
             self._recordings[index] = replace(recording, samples=samples, rate_hz=rate_hz)
             return self._window(index, start)
         ratio = recording.rate_hz / rate_hz
