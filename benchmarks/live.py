@@ -53,15 +53,17 @@ def measure(gateway, influx, seconds):
     gateway.stream(seconds)
     share = (sum(gateway.process.cpu_times()[:2]) - cpu_s) / (time.monotonic() - started)
     ended_ns = time.time_ns()
-    gateway.wait(lambda: gateway.status["time_ns"] > ended_ns + 2e9)
+    gateway.wait(lambda: gateway.status["time_ns"] > ended_ns + 3e9)
     stored = influx.query("SELECT count(state) FROM diagnosis")[0]["count"]
     p50, p99 = np.percentile(gateway.latencies_ms()[warm:], [50, 99])
     print(f"{len(gateway.points)} channels: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
+    stages = [each["latency_ms"] for each in gateway.diagnoses[warm:]]
+    print("  median ms:", {name: round(float(np.median([s[name] for s in stages])), 2) for name in stages[0]})
     print(f"  {gateway.windows_sent()} windows sent, {len(gateway.diagnoses)} on MQTT, {stored} in InfluxDB")
     print(
         f"  {share:.0%} of a core, {gateway.process.memory_info().rss / 1e6:.0f} MB", gateway.status["counts"]
     )
-    return len(gateway.points) / share
+    return (len(gateway.diagnoses) - warm) * WINDOW_S / (share * seconds)
 
 
 def latency(given):

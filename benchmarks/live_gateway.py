@@ -104,7 +104,7 @@ class LiveGateway(ExitStack):
         """All points, evenly out of step with each other, as independent sensors would be."""
         count, window = round(block_s * RATE_HZ), 8192 * RATE_HZ // 12_000
         for number, point in enumerate(self.points):
-            if not self._next_sample[point] and (lead := number * 7 % math.ceil(window / count)):
+            if not self._next_sample[point] and (lead := number % math.ceil(window / count)):
                 for _ in range(lead):
                     self.send(point, count)
                 self.link.flush(1)

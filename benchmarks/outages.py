@@ -42,21 +42,17 @@ def kill_each(gateway, broker, influx, seconds, speed=1.0):
     gateway.start()
     load()
     influx.start()
-    ended_ns = time.time_ns()
-    after = len(stored)
+    last = gateway.diagnoses[-1]
 
-    def rows():
-        return Counter(
-            (row["point"], row["time"]) for row in influx.query("SELECT state, point FROM diagnosis")
-        )
-
-    gateway.wait(
-        lambda: gateway.status["time_ns"] > ended_ns + 1e9 and "influx" not in gateway.status["troubles"]
-    )
-    published, kept = Counter((each["point"], each["start_ns"]) for each in gateway.diagnoses), rows()
+    # They are sent in order, so the last one comes last.
+    query = f"SELECT state FROM diagnosis WHERE point = '{last['point']}' AND time = {last['start_ns']}"
+    gateway.wait(lambda: influx.query(query))
+    gateway.child.stop()
+    published = Counter((each["point"], each["start_ns"]) for each in gateway.diagnoses)
+    kept = Counter((row["point"], row["time"]) for row in influx.query("SELECT state, point FROM diagnosis"))
     return {
         "published": len(published),
-        "stored before the gateway was killed": after,
+        "stored before the gateway was killed": len(stored),
         "of those, lost": len(stored - kept.keys()),
         "published in its last moments, and not stored": len(published.keys() - kept.keys() - stored),
         "doubled": sum(count > 1 for counts in (published, kept) for count in counts.values()),

@@ -161,7 +161,7 @@ class Watch:
             "ABCD"[sum(levels.velocity_mm_s > limit for limit in limits or ())] if zoned else None,
             limits,
             diagnoses[-1].probabilities if diagnoses else {},
-            tuple(Line(line.name, line.frequency_hz, line.db) for line in lines),
+            tuple(Line(line.name, line.frequency_hz, line.db) for line in lines if math.isfinite(line.db)),
         )
         seen = [
             finding

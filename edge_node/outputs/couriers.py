@@ -18,7 +18,7 @@ from protocol.link import Broker, Link
 
 log = logging.getLogger(__name__)
 
-_POLL_S, _MAX_BACKOFF_S = 0.5, 8.0
+_MAX_BACKOFF_S = 8.0
 _HELD_ITEMS = 500
 
 Publication = tuple[str, bytes, bool]
@@ -26,7 +26,7 @@ Publication = tuple[str, bytes, bool]
 
 
 class Courier(threading.Thread):
-    batch = 1
+    batch, poll_s = 1, 0.5
 
     def __init__(self, outbox: Outbox, destination: str) -> None:
         super().__init__(name=destination, daemon=True)
@@ -56,12 +56,12 @@ class Courier(threading.Thread):
                 self.lost += 1
 
     def run(self) -> None:
-        wait_s, last_try = _POLL_S, False
+        wait_s, last_try = self.poll_s, False
         while not last_try:
             last_try = self.stopping.is_set()
             try:
                 self._deliver()
-                self.trouble, wait_s = None, _POLL_S
+                self.trouble, wait_s = None, self.poll_s
             except OSError as error:
                 if self.trouble is None:
                     log.warning("%s: %s; results wait on disk", self.destination, error)
@@ -81,7 +81,8 @@ class Courier(threading.Thread):
 
 
 class InfluxCourier(Courier):
-    batch = 10
+    # A request keeps the interpreter from the live thread for a few milliseconds, so they are kept rare.
+    batch, poll_s = 10, 2.0
 
     def __init__(self, outbox: Outbox, settings: Influx) -> None:
         super().__init__(outbox, INFLUX)
@@ -111,12 +112,12 @@ class BrokerCourier(Courier):
 
     def run(self) -> None:
         with self._link:
-            self._link.receive(_POLL_S)
+            self._link.receive(self.poll_s)
             super().run()
 
     def rest(self, seconds: float) -> None:
         if not self.stopping.is_set():
-            self._link.receive(_POLL_S)
+            self._link.receive(self.poll_s)
 
     def send(self, bodies: Sequence[bytes]) -> None:
         publications = [

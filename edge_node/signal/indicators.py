@@ -46,17 +46,15 @@ def measure(
     step_hz = rate_hz / size
     taper, to_velocity = _weights(size, rate_hz)
     with np.errstate(all="ignore"):
-        mean, low, high = raw.mean(axis=1), raw.min(axis=1), raw.max(axis=1)
+        mean = np.add.reduce(raw, axis=1) / count
         centred = raw - mean[:, None]
         squares = centred * centred
-        variance = squares.mean(axis=1)
-        kurtosis = np.vecdot(squares, squares) / count / variance**2
-        peak, rms = np.maximum(high - mean, mean - low), np.sqrt(variance)
+        moments = np.vecdot(centred, centred), np.vecdot(squares, squares)
+        columns = np.array([mean, np.minimum.reduce(raw, axis=1), np.maximum.reduce(raw, axis=1), *moments])
         tapered = centred[:, :size]
         tapered *= taper
         spectra = scipy.fft.rfft(tapered, overwrite_x=True)
         velocities = spectra[:, : len(to_velocity)] * to_velocity
-        columns = np.stack([rms, peak, peak / rms, kurtosis, low, high], axis=1).tolist()
 
         def band(spectrum: np.ndarray, from_hz: float, to_hz: float) -> float:
             part = spectrum[max(1, math.ceil(from_hz / step_hz - 1e-6)) : int(to_hz / step_hz + 1e-6) + 1]
@@ -69,15 +67,17 @@ def measure(
             return band(spectrum, hz - width, hz + width) if resolved else math.nan
 
         results = []
-        for row, (level, top, crest, tails, least, most) in enumerate(columns):
+        for row, (bias, least, most, second, fourth) in enumerate(columns.T.tolist()):
+            rms, peak = math.sqrt(second / count), max(most - bias, bias - least)
+            crest, kurtosis = (peak / rms, count * fourth / second**2) if second else (math.nan, math.nan)
             shaft, velocity = shaft_hz[row] or 0.0, band(velocities[row], *VELOCITY_BAND_HZ)
             indicators = Indicators(
                 velocity,
-                level,
+                rms,
                 band(spectra[row], _HIGH_BAND_HZ, rate_hz),
-                top,
+                peak,
                 crest,
-                tails,
+                kurtosis,
                 tone(velocities[row], shaft),
                 tone(velocities[row], 2 * shaft),
                 tone(spectra[row], shaft * (gear_teeth[row] or 0)),
@@ -85,7 +85,7 @@ def measure(
             defect = None
             if least == most:
                 defect = "the signal is flat"
-            elif not math.isfinite(level + tails):
+            elif not math.isfinite(rms + kurtosis):
                 defect = "the samples are out of range"
             elif band(velocities[row], 0, _DRIFT_HZ) > max(50.0, 10 * velocity):
                 defect = "the bias drifts"

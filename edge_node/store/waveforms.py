@@ -122,8 +122,8 @@ class Waveforms:
 
     def _thin(self, kind: str, goal_bytes: float) -> None:
         # A waveform's worth is the largest power of two in its serial number over its age in captures, so the
-        # spacing of those that stay grows in step with their age, whatever the clock did. A label adds to it, or a
-        # case left open would push out what people have found.
+        # spacing of those that stay grows in step with their age, whatever the clock did. A label adds to it,
+        # or a case left open would push out what people have found.
         rows = self._db.run(
             f"""SELECT id, {_BYTES} FROM waveforms JOIN (SELECT point, max(serial) AS newest FROM waveforms
             GROUP BY point) USING (point) WHERE {kind} AND NOT reference AND serial < newest

@@ -177,6 +177,22 @@ def test_a_full_disk_and_bad_messages_leave_it_running_with_memory_flat(tmp_path
         gateway.wait(lambda: gateway.cases)
 
 
+def test_a_flood_shows_as_lag_and_gaps_and_the_gateway_recovers(tmp_path, broker_url, faulty):
+    with LiveGateway(tmp_path, broker_url, pumps(2), **faulty) as gateway:
+        gateway.process.suspend()
+        for number in range(4000):
+            gateway.send(gateway.points[number % 2], 2560)
+            gateway.link.flush(10)
+        gateway.process.resume()
+        gateway.wait(lambda: gateway.status["lag_s"] > 0 and gateway.status["counts"]["messages"] >= 1000)
+        gateway.wait(lambda: gateway.stream(0.2) or gateway.status["counts"]["gaps"] >= 2)
+        assert len(gateway.diagnoses) < gateway.windows_sent()
+        gateway.wait(lambda: "load" not in gateway.status["troubles"])
+        before = len(gateway.diagnoses)
+        gateway.stream(0.2, speed=40)
+        gateway.wait(lambda: len(gateway.diagnoses) >= before + 2 * int(8 / 0.683))
+
+
 JUMPING_CLOCK = """
 import itertools, runpy, sys, time
 real, calls, day = time.time_ns, itertools.count(), 86_400 * 10**9

@@ -2,13 +2,18 @@ from dataclasses import replace
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from benchmarks import femto, month
 from benchmarks.offline_gateway import START_NS, OfflineGateway
+from edge_node.diagnosis.intake import Stretch
 from edge_node.diagnosis.machines import ZONE_LIMITS, Alarms, Facts
 from edge_node.diagnosis.model import Model
 from edge_node.diagnosis.shedding import Shedder
+from edge_node.diagnosis.watch import Watch
 from edge_node.ingest.block import Block
+from edge_node.signal.indicators import Indicators, Measurement
 from tests.constant_model import constant_model
 
 FACTS = Facts("Fan", "de", 25.0)
@@ -105,6 +110,30 @@ def test_false_windows_and_jumps_of_the_clock_open_no_case(tmp_path):
     assert rig.states["fault"] == 45
     assert rig.store.cases.all() == []
     assert rig.status(0).baseline_learnt == 1
+
+
+@given(st.lists(st.tuples(st.booleans(), st.sampled_from([10, 10, 10, 0, -(10**6), 10**6])), max_size=30))
+def test_a_finding_lasts_only_when_present_in_four_periods_whatever_the_clock_does(periods):
+    watch, seconds, present = Watch(RATED, Alarms(on_delay_s=0)), 0, 0
+    for number, (high, step_s) in enumerate(periods):
+        seconds += step_s
+        stretch = Stretch("de", np.zeros(9), 1e3, None, START_NS + seconds * 10**9, None, 0, None, last=True)
+        measured = Measurement(Indicators(3.0 if high else 1.0, *[1.0] * 8), None, False)
+        verdict = watch.judge(stretch, measured, None)
+        summary = watch.observe(stretch, measured.indicators, None, verdict, number)
+        present += high
+        assert verdict.state == ("fault" if high else "ok")
+        if number >= 3 and periods[number - 3 : number + 1] == [(True, 10)] * 4:
+            assert summary.lasting
+        elif present < 4:
+            assert not (summary and summary.lasting)
+
+
+def test_a_fault_that_the_model_is_unsure_of_is_shown_but_opens_no_case(tmp_path):
+    rig = Rig(tmp_path)
+    rig.says("inner_race", confidence=0.6)
+    assert {verdict.label for verdict in rig.run(0, 1200)} == {"inner_race"}
+    assert rig.store.cases.all() == []
 
 
 def test_the_baseline_does_not_follow_a_slow_rise_and_outlasts_a_restart(tmp_path):
