@@ -32,7 +32,7 @@ class LocalBroker(Child):
 
 
 @contextmanager
-def local_broker(url: str | None = None) -> Iterator[str]:
+def local_broker(url: str | list[str] | None = None) -> Iterator[str | list[str]]:
     """The URL of a broker that runs for this block, or `url` itself if one is given."""
     if url:
         yield url

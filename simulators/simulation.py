@@ -52,7 +52,7 @@ class Options:
     cipher: CipherName = "paillier"
     rounds: int | None = None
     seed: int = 0
-    broker: str | None = None
+    broker: str | list[str] | None = None
     alone: bool = True
     settings: Mapping[str, Any] = field(default_factory=dict)
 
