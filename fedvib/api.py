@@ -84,6 +84,6 @@ def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> It
                 )
     if not done:
         raise TooShort(
-            f"{read / stream.rate_hz:.3g} s of signal ({read} samples at {stream.rate_hz:g} Hz) is shorter than "
-            f"the model's window of {model.window / model.rate_hz:.3g} s"
+            f"{read / stream.rate_hz:.3g} s of signal ({read} samples at {stream.rate_hz:g} Hz) is "
+            f"shorter than the model's window of {model.window / model.rate_hz:.3g} s"
         )

@@ -17,7 +17,7 @@ PUBLISHER = "https://engineering.case.edu/sites/default/files"
 _MAX_FILE_BYTES = 64 << 20
 _NOMINAL_RPM = (1797.0, 1772.0, 1750.0, 1730.0)  # at 0 to 3 hp
 
-# A fault and its size in mils, where on the clock an outer-race fault sits if not at 6, and the file at each load.
+# A fault and its size in mils, its place on the clock (if not 6), and the file at each load.
 _DRIVE_END_12K = """
     inner_race_007 105 106 107 108    ball_007 118 119 120 121    outer_race_007 130 131 132 133
     inner_race_014 169 170 171 172    ball_014 185 186 187 188    outer_race_014 197 198 199 200

@@ -8,7 +8,7 @@ CLOCK_JITTER_NS = 2_000_000  # device times are often whole milliseconds
 _CLOCK_DRIFT = 1e-3
 _WRAPS = (2**8, 2**16, 2**32)
 _RATE_TOLERANCE = 0.15
-_SPAN_S, _SPAN_BLOCKS = 3.0, 4
+_SPAN_BLOCKS, _DEVICE_SPAN_S, _ARRIVAL_SPAN_S = 4, 2.0, 10.0
 
 
 def follows(last: Block, block: Block, jitter_ns: float = CLOCK_JITTER_NS) -> bool:
@@ -65,9 +65,7 @@ class RateMeter:
         self.observed_hz: float | None = None
         self._doubts = 0
         self._last: tuple[Block, float] | None = None
-        self._samples = self._blocks = 0
-        self._seconds = 0.0
-        self._longest = (0.0, 0)
+        self._restart()
 
     @property
     def wrong(self) -> bool:
@@ -76,12 +74,14 @@ class RateMeter:
 
     def count(self, block: Block, now_s: float, lost: bool) -> None:
         previous, self._last = self._last, (block, now_s)
-        if previous is None or lost:
+        if previous is None:
             return
         last, then_s = previous
         timed = last.start_ns is not None and block.start_ns is not None
         step_s = ((block.start_ns or 0) - (last.start_ns or 0)) / 1e9 if timed else now_s - then_s
-        if step_s < 0:
+        if lost or step_s < 0:
+            if not timed:  # what was lost may have carried the pause between two bursts
+                self._restart()
             return
         self._blocks += 1
         self._samples += len(last.samples)
@@ -89,9 +89,14 @@ class RateMeter:
         self._longest = max(self._longest, (step_s, len(last.samples)))
         # The longest step is left out, as it may be an outage.
         seconds, samples = self._seconds - self._longest[0], self._samples - self._longest[1]
-        if self._blocks >= _SPAN_BLOCKS and seconds >= _SPAN_S:
+        if self._blocks >= _SPAN_BLOCKS and seconds >= (_DEVICE_SPAN_S if timed else _ARRIVAL_SPAN_S):
             self.observed_hz = samples / seconds
             with_longest_hz = self._samples / self._seconds  # blocks that come in bursts need it counted
             error = min(abs(rate_hz / block.rate_hz - 1) for rate_hz in (self.observed_hz, with_longest_hz))
             self._doubts = self._doubts + 1 if error > _RATE_TOLERANCE else 0
-            self._samples, self._blocks, self._seconds, self._longest = 0, 0, 0.0, (0.0, 0)
+            self._restart()
+
+    def _restart(self) -> None:
+        self._samples = self._blocks = 0
+        self._seconds = 0.0
+        self._longest = (0.0, 0)

@@ -42,7 +42,7 @@ def open_channel(
         pieces = _in_g(path, channel.pieces, g_per_unit or G_PER_UNIT.get(unit, 1.0))
         yield channel._replace(pieces=pieces, rate_hz=rate_hz or channel.rate_hz)
     finally:
-        opened.close()  # type: ignore[attr-defined]
+        opened.close()
 
 
 def _in_g(path: Path, pieces: Iterable[np.ndarray], scale: float) -> Iterator[Samples]:

@@ -53,7 +53,8 @@ def read_uff(path: Path, wanted: str | None) -> Iterator[Channel]:
     header = headers[index]
     if index not in signals:
         raise InputError(
-            f"{header['id1'].strip()!r} is a spectrum or other function (type {header['func_type']}), not a time signal"
+            f"{header['id1'].strip()!r} is a spectrum or other function (type {header['func_type']}), "
+            "not a time signal"
         )
     function = file.read_sets(places[index])
     if np.iscomplexobj(function["data"]):

@@ -6,6 +6,7 @@ import math
 import os
 import re
 import tempfile
+import unicodedata
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, fields
@@ -16,8 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_node.ingest.block import MAX_RATE_HZ, MAX_SHAFT_HZ, MIN_RATE_HZ
-from edge_node.ingest.channel import plain_name
+from edge_node.ingest.channel import plain_name, plain_unit
 from edge_node.ingest.files import open_channel
+from edge_node.ingest.spelling import MISSING, TWO_WAYS, to_number
 from edge_node.machinery import STANDARD_CLASSES, Bearing, Recording, Samples
 from protocol.errors import InputError
 from protocol.files import replace_file
@@ -25,7 +27,6 @@ from protocol.files import replace_file
 MAX_MANIFEST_BYTES = 64 << 20
 _IN_MEMORY_BYTES = 16 << 20  # a longer recording is mapped from a temporary file
 _FORMULA = re.compile(r"'*[=+\-@\t\r]")  # what a spreadsheet would run
-_NOT_KNOWN = {"na", "n/a", "#n/a", "nan", "null", "none", "unknown", "-", "–", "—", "?"}
 _LIMITS = {
     "rate_hz": (MIN_RATE_HZ, MAX_RATE_HZ),
     "rpm": (0, 60 * MAX_SHAFT_HZ),
@@ -164,12 +165,20 @@ def _rows(text: str, folder: Path, labelled: bool) -> list[Row]:
             given = {
                 name: cells[index] for index, name in columns.items() if index < len(cells) and cells[index]
             }
+            if (
+                not rows
+                and given
+                and all(plain_unit(given[name]) in (_UNITS.get(name), "-") for name in given)
+            ):
+                continue  # a row of units
             for name in ("path", "label") if labelled else ("path",):
                 if name not in given:
                     raise InputError(f"has no {name}")
-            values = {name: _value(name, cell, folder) for name, cell in given.items()}
+            values = {name: _value(name, cell, folder, delimiter) for name, cell in given.items()}
             for name in values.keys() & {"label", "specimen", "condition", "plant"}:
-                values[name] = spellings.setdefault((name, values[name].casefold()), values[name])
+                values[name] = spellings.setdefault(
+                    (name, unicodedata.normalize("NFKC", values[name]).casefold()), values[name]
+                )
             rows.append(Row(len(rows), **values))
         except InputError as error:
             raise InputError(f"row {len(rows)} (line {top + 1 + reader.line_num}): {error}") from None
@@ -189,12 +198,12 @@ def _header(lines: list[str]) -> tuple[int, str, list[str]]:
     raise InputError("is not a manifest: none of its first 100 lines is a header with a `path` column")
 
 
-def _value(name: str, cell: str, folder: Path) -> Any:
+def _value(name: str, cell: str, folder: Path, delimiter: str) -> Any:
     if cell.startswith("'") and _FORMULA.match(cell):
         cell = cell[1:]
+    if re.search(r"[\x00-\x08\x0e-\x1f]", cell):
+        raise InputError(f"{name} {cell!r} holds a control character")
     if name == "path":
-        if "\0" in cell:
-            raise InputError("the path holds a NUL character")
         as_written = folder / os.path.expanduser(cell)  # noqa: PTH111 (Path's raises on an unknown user)
         return as_written if "\\" not in cell or as_written.exists() else folder / cell.replace("\\", "/")
     if name == "label":
@@ -203,29 +212,27 @@ def _value(name: str, cell: str, folder: Path) -> Any:
         return spelt if spelt in STANDARD_CLASSES else cell
     if name in ("specimen", "condition", "plant"):
         return cell
-    if cell.lower() in _NOT_KNOWN:
+    if cell.lower() in (*MISSING, "nan", "unknown") and not cell.endswith("!"):  # a formula's error is named
         return None
     if name in _LIMITS:
-        return _number(name, cell)
+        return _number(name, cell, delimiter)
     whole = re.sub(r"^(\d+)[.,]0+$", r"\1", cell)  # a column with blanks is saved as floats
     return Bearing.parse(whole) if name == "bearing" else whole
 
 
-def _number(name: str, cell: str) -> float:
-    text = re.sub(r"[\s'’]", "", cell.lower())
+def _number(name: str, cell: str, delimiter: str) -> float:
+    text = unicodedata.normalize("NFKC", cell).lower()
     factor = 1000 if name == "rate_hz" and text.endswith("khz") else 1
-    text = text.removesuffix("khz" if factor > 1 else _UNITS.get(name, ""))
-    if name in ("rate_hz", "rpm") and factor == 1 and re.fullmatch(r"[1-9]\d{0,2}[.,]\d{3}", text):
-        if name == "rpm":
-            grouped, decimal = re.sub("[.,]", "", text), text.replace(",", ".") + "0"
-            raise InputError(f"rpm {cell!r} can be read in two ways; write {grouped} or {decimal}")
-        text = re.sub("[.,]", "", text) if int(text[:-4]) < 100 else text
-        if len(text) == 7:
-            raise InputError(f"rate_hz {cell!r} can be read in two ways; write it without a separator")
-    elif grouped_decimal := re.fullmatch(r"\d{1,3}([.,])\d{3}(\1\d{3})*(?!\1)[.,]\d+", text):
-        text = text.replace(grouped_decimal[1], "")
+    text = text.removesuffix("khz" if factor > 1 else _UNITS.get(name, "")).strip()
+    # In a file of commas a point is the decimal mark; and no shaft turns 100,000 times a minute.
+    certain = factor > 1 or (delimiter == "," and "." in text) or (name == "rpm" and len(text) > 6)
+    if name in ("rate_hz", "rpm") and TWO_WAYS.fullmatch(text) and not certain:
+        grouped = re.sub("[.,]", "", text)
+        if name == "rpm" or len(text) > 6:
+            raise InputError(f"{name} {cell!r} can be read in two ways; write {grouped} or {text}0")
+        text = grouped  # nor is vibration sampled 12 times a second
     try:
-        return float(text.replace(",", ".")) * factor
+        return to_number(text[:64]) * factor
     except ValueError:
         raise InputError(f"{name} {cell!r} is not a number") from None
 
@@ -238,8 +245,9 @@ def write_manifest(path: Path, rows: Iterable[Row]) -> None:
         if isinstance(value, Path):
             value = value.absolute()
             value = value.relative_to(folder).as_posix() if value.is_relative_to(folder) else value
+            value = f"./{value}" if str(value).startswith("#") else value  # not a comment
         if isinstance(value, float):
-            return re.sub(r"^(\d{1,3}\.\d{3})$", r"\g<1>0", repr(float(value)).removesuffix(".0"))
+            return repr(float(value)).removesuffix(".0")
         text = "" if value is None else str(value)
         return "'" + text if _FORMULA.match(text) else text
 

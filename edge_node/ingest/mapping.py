@@ -96,7 +96,7 @@ class Sensor(Settings, frozen=True):
         for group in _ALTERNATIVES:
             if own.keys() & group:
                 preset = {key: value for key, value in preset.items() if key not in group}
-        settings = {"topic": default_topic(point)} | preset | own
+        settings: dict[str, Any] = {"topic": default_topic(point)} | preset | own
         settings |= {"preset": None, "where": preset.get("where", {}) | self.where}
         if self.preset == "sensemore":
             settings["topic"] = preset["topic"]
@@ -109,7 +109,7 @@ class Sensor(Settings, frozen=True):
             (all(map(math.isfinite, constants)), "every number must be finite"),
             (
                 (self.unit is None) != (self.range_g is None),
-                "give either `unit` (with `scale`, if the values are counts) or `range_g`: units are never guessed",
+                "give either `unit` (with `scale`, for counts) or `range_g`: units are never guessed",
             ),
             (
                 self.unit is None or plain_unit(self.unit) in G_PER_UNIT,
@@ -151,7 +151,7 @@ class Sensor(Settings, frozen=True):
             (
                 bool(self.capture) == bool((self.chunk and self.chunk_count) or (self.offset and self.total))
                 and (self.capture or not (self.chunk or self.offset)),
-                "chunked snapshots need `capture`, and either `chunk` and `chunk_count`, or `offset` and `total`",
+                "chunks need `capture`, and either `chunk` and `chunk_count`, or `offset` and `total`",
             ),
             (
                 self.format != "sparkplug" or _SPARKPLUG_TOPIC.fullmatch(self.topic or ""),

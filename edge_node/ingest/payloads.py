@@ -73,10 +73,11 @@ class Fields:
     def __init__(self, sensor: Sensor, *sources: Source) -> None:
         self._sensor, self._sources = sensor, sources
 
-    def find(self, spec: str) -> Any:
+    def find(self, spec: str, scalar: bool = True) -> Any:
         for name in _names(spec):
             for source in self._sources:
-                if (value := source(name)) is not None:
+                value = source(name)
+                if value is not None and not (scalar and isinstance(value, dict | list)):
                     return value
         return None
 
@@ -84,7 +85,7 @@ class Fields:
         spec = getattr(self._sensor, setting)
         if not isinstance(spec, str):
             return spec
-        value = self.find(spec)
+        value = self.find(spec, scalar=setting != "samples")
         if value is None and needed and not spec.endswith("?"):
             raise Rejected("missing field", f"there is no {spec!r}, which `{setting}` names")
         return value
@@ -135,7 +136,7 @@ class Fields:
 
 
 def json_samples(value: Any, sensor: Sensor) -> np.ndarray:
-    """From a number, a list of numbers, of rows or of objects, or an object keyed by axis or sample number."""
+    """From a number, a list of numbers, rows or objects, or an object keyed by axis or sample number."""
     if isinstance(value, dict) and value and all(key.isdecimal() and len(key) < 10 for key in value):
         numbered = {int(key): sample for key, sample in value.items()}
         first, last = min(numbered), max(numbered)
@@ -174,7 +175,7 @@ def _axis_key(sample: dict[str, Any] | list[Any], sensor: Sensor) -> Any:
 def unpack(data: bytes, sample_type: str, sensor: Sensor) -> np.ndarray:
     order = ">" if sensor.byte_order == "big" else "<"
     if sample_type != "int24":
-        return np.frombuffer(data, np.dtype(sample_type).newbyteorder(order))
+        return np.frombuffer(data, order + np.dtype(sample_type).str[1:])
     padded = np.pad(
         np.frombuffer(data, np.uint8).reshape(-1, 3), ((0, 0), (0, 1) if order == ">" else (1, 0))
     )

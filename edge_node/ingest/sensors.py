@@ -80,8 +80,8 @@ class Sensors:
                 self.faults.pop(point, None)
                 if decoder.meter.wrong:
                     self.faults[point] = (
-                        f"it declares {blocks[-1].rate_hz:.5g} Hz but delivers {decoder.meter.observed_hz:.4g}; "
-                        "if it rests between blocks, set `snapshot = true`"
+                        f"it declares {blocks[-1].rate_hz:.5g} Hz but delivers "
+                        f"{decoder.meter.observed_hz:.4g}; if it rests between blocks, set `snapshot = true`"
                     )
                 decoded += [(point, block) for block in blocks]
         return decoded

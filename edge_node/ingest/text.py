@@ -12,11 +12,13 @@ from typing import TextIO
 
 import numpy as np
 
-from edge_node.ingest.channel import Channel, choose, plain_name, plain_unit
-from edge_node.ingest.text_layout import SECONDS_PER_UNIT, Layout, find_layout, fits, kind, split
+from edge_node.ingest.channel import NOT_ACCELERATION, Channel, choose, plain_name, plain_unit
+from edge_node.ingest.spelling import TWO_WAYS, to_number
+from edge_node.ingest.text_layout import SECONDS_PER_UNIT, Layout, find_layout, fits, is_comment, kind, split
 from protocol.errors import InputError
 
 PIECE_CHARACTERS = 1 << 20  # also the longest line, and the longest preamble
+_MAX_FOOTER_LINES = 20
 
 _TIME_NAME = re.compile(
     r"(t|time|timestamp|elapsed|zeit|temps|tiempo)(in)?(s|ms|us|μs|ns|secs?|seconds)?|seconds"
@@ -73,24 +75,22 @@ def _roles(layout: Layout, table: list[str]) -> tuple[int | None, list[int]]:
     for column, (letter, name) in enumerate(zip(layout.kinds, layout.names, strict=True)):
         if letter == "s" or _TIME_NAME.fullmatch(plain_name(name)):
             clocks.append(column)
+        elif plain_unit(layout.units[column]) in NOT_ACCELERATION:
+            continue
         elif letter == "n" and not _COUNTER_NAME.fullmatch(plain_name(name)):
-            values = [_number(cells[column]) for cells in rows if kind(cells[column]) == "n"]
+            values = [to_number(cells[column]) for cells in rows if kind(cells[column]) == "n"]
             if column or name or len(values) < 8 or not all(a < b for a, b in pairwise(values)):
                 signals.append(column)
     numeric = [column for column, letter in enumerate(layout.kinds) if letter == "n"]
     return clocks[-1] if clocks else None, signals or numeric
 
 
-def _number(cell: str) -> float:
-    return float(cell.replace(",", "."))
-
-
 def _stated_rate(preamble: list[str]) -> float | None:
     for line in preamble:
-        if found := _STATED_RATE.fullmatch(line):
+        if found := _STATED_RATE.fullmatch(line[:200]):
             kilo = (found["before"] or found["after"] or "").lower().startswith("k")
-            if kilo or not re.fullmatch(r"\d{1,3}[.,]\d{3}", found["rate"]):  # 25,600 could be either
-                return _number(found["rate"]) * (1000 if kilo else 1)
+            if kilo or not TWO_WAYS.fullmatch(found["rate"]):
+                return to_number(found["rate"]) * (1000 if kilo else 1)
     return None
 
 
@@ -108,15 +108,15 @@ def _clock_rate(layout: Layout, table: list[str], clock: int) -> tuple[float | N
     else:
         times = _Parser(layout, [clock]).parse("\n".join(table))[:, 0]
         unit_s = SECONDS_PER_UNIT.get(plain_unit(layout.units[clock]))
+    known = np.flatnonzero(np.isfinite(times))
+    times = times[known]
     if len(times) < 2 or not times[-1] > times[0]:
         return None, None
-    steps = np.diff(times)
+    steps = np.diff(times) / np.diff(known)
     # Rounded times step unevenly, by one last digit. A pause steps by more, and must not count.
     tick = np.median(steps[steps > 0])
     even = steps[steps < 2.5 * tick]
-    step = float(
-        np.polyfit(np.arange(len(times)), times - times[0], 1)[0] if len(even) == len(steps) else even.mean()
-    )
+    step = float(np.polyfit(known, times - times[0], 1)[0] if len(even) == len(steps) else even.mean())
     if unit_s is None and step > 1e-3:  # below that, no unit but seconds gives a possible rate
         return None, None
     rate_hz = float(f"{1 / (step * (unit_s or 1)):.6g}")
@@ -149,16 +149,18 @@ class _Parser:
     def __init__(self, layout: Layout, columns: list[int]) -> None:
         self._layout, self._columns = layout, columns
         self._line = layout.first_line + 1
-        self._footer: str | None = None  # a line that is no row, which is an error only if rows follow it
+        self._footer: list[str] = []  # lines that are no rows, which is an error only if rows follow them
 
     def parse(self, text: str) -> np.ndarray:
         delimiter = self._layout.delimiter
         pointed = text.replace(",", ".") if self._layout.decimal_comma and delimiter != "," else text
         lines = pointed.split("\n")
         first, self._line = self._line, self._line + len(lines)
-        if self._footer is None:
+        if not self._footer:
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-                values = np.loadtxt(lines, delimiter=delimiter, usecols=self._columns, quotechar='"', ndmin=2)
+                values = np.loadtxt(
+                    lines, delimiter=delimiter, usecols=self._columns, comments=None, quotechar='"', ndmin=2
+                )
                 last = next((line for line in reversed(lines) if line.strip()), "")
                 if fits(split(last, delimiter), self._layout.kinds):  # not a row of totals
                     return values
@@ -168,15 +170,16 @@ class _Parser:
     def _row(self, line: str, number: int) -> list[float] | None:
         layout = self._layout
         cells = split(line, layout.delimiter)
-        if not cells or cells[0].startswith("#") or cells == layout.names:
+        if not cells or is_comment(cells) or cells == layout.names:
             return None
         chosen = [cells[column] if column < len(cells) else "" for column in self._columns]
         kinds = "".join(map(kind, chosen))
         if kinds.strip("n?") or (kind(cells[0]) == "t" and layout.kinds[0] in "ns"):
-            self._footer = self._footer or f"line {number} is not a row of numbers: {line.strip()[:80]!r}"
-            return None
+            self._footer.append(f"line {number} is not a row of numbers: {line.strip()[:80]!r}")
+            if len(self._footer) <= _MAX_FOOTER_LINES:
+                return None
         if self._footer:
-            raise InputError(self._footer)
+            raise InputError(self._footer[0])
         return [
-            _number(cell) if letter == "n" else math.nan for cell, letter in zip(chosen, kinds, strict=True)
+            to_number(cell) if letter == "n" else math.nan for cell, letter in zip(chosen, kinds, strict=True)
         ]

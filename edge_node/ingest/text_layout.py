@@ -2,19 +2,20 @@
 
 import csv
 import re
+import unicodedata
 from collections import Counter
 from dataclasses import dataclass
 
 from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_name, plain_unit
+from edge_node.ingest.spelling import MISSING, NUMBER, TWO_WAYS
 from protocol.errors import InputError
 
 SECONDS_PER_UNIT = {"s": 1.0, "sonds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}  # keyed by `plain_unit`
 
 _UNITS = {*G_PER_UNIT, *NOT_ACCELERATION, *SECONDS_PER_UNIT, "v", "mv", "volt", "volts", "counts", "-", ""}
-_MISSING = {"", "na", "n/a", "#n/a", "null", "none", "-", "–", "—"}
-_NUMBER = re.compile(r"[-+]?(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?|[-+]?(nan|inf|infinity)", re.IGNORECASE)
 _STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d|\d+:\d\d")
 _SAMPLED_LINES = 200
+_MAX_LINE = 10_000
 
 
 @dataclass(frozen=True)
@@ -29,7 +30,7 @@ class Layout:
 
 def split(line: str, delimiter: str | None) -> list[str]:
     """A line's cells, without quotes, padding or trailing empty ones."""
-    line = line.replace("−", "-")
+    line = unicodedata.normalize("NFKC", line).replace("−", "-")
     if delimiter is None:
         return [
             quoted or bare for quoted, bare in re.findall(r'"([^"]*)"|(\S+(?: [(\[][^)\]]*[)\]])?)', line)
@@ -44,9 +45,13 @@ def split(line: str, delimiter: str | None) -> list[str]:
 
 def kind(cell: str) -> str:
     """As in `Layout.kinds`, or ? for a cell that holds nothing."""
-    if _NUMBER.fullmatch(cell):
+    if len(cell) < 64 and NUMBER.fullmatch(cell):
         return "n"
-    return "?" if cell.lower() in _MISSING else "s" if _STAMP.match(cell) else "t"
+    return "?" if cell.lower() in MISSING else "s" if _STAMP.match(cell) else "t"
+
+
+def is_comment(cells: list[str]) -> bool:
+    return cells[0].startswith("#") and kind(cells[0]) != "?"
 
 
 def fits(cells: list[str], kinds: str) -> bool:
@@ -58,6 +63,8 @@ def fits(cells: list[str], kinds: str) -> bool:
 
 def find_layout(lines: list[str]) -> Layout:
     sample = [line for line in lines[-50 * _SAMPLED_LINES :] if re.match(r"[^#%]*\d", line)][-_SAMPLED_LINES:]
+    if any(len(line) > _MAX_LINE for line in sample):
+        raise InputError(f"has lines of over {_MAX_LINE:,} characters; write one sample a line")
     delimiter = _delimiter(sample, lines)
     rows = [split(line, delimiter) for line in sample]
     shapes = Counter("".join(map(kind, cells)) for cells in reversed(rows))
@@ -71,8 +78,17 @@ def find_layout(lines: list[str]) -> Layout:
     first = _first_row(lines, delimiter, kinds)
     names, units = _headings(lines[:first], delimiter, len(kinds))
     numbers = [cell for cells in rows for cell in cells if kind(cell) == "n"]
-    decimal_comma = any("," in cell for cell in numbers) and not any("." in cell for cell in numbers)
+    with_comma = [cell for cell in numbers if "," in cell]
+    if with_comma and all(map(TWO_WAYS.fullmatch, with_comma)) and _has_short_integers(rows, with_comma[0]):
+        raise InputError(f"{with_comma[0]!r} can be read in two ways; save it without thousands separators")
+    decimal_comma = bool(with_comma) and not any("." in cell for cell in numbers)
     return Layout(delimiter, decimal_comma, first, kinds, names, units)
+
+
+def _has_short_integers(rows: list[list[str]], cell: str) -> bool:
+    """Whether a cell's column also holds numbers such as 420, beside which 1,420 may be a thousand."""
+    column = next(cells.index(cell) for cells in rows if cell in cells)
+    return any(re.fullmatch(r"-?\d{3}", cells[column]) for cells in rows if len(cells) > column)
 
 
 def _delimiter(sample: list[str], lines: list[str]) -> str | None:
@@ -90,15 +106,15 @@ def _delimiter(sample: list[str], lines: list[str]) -> str | None:
         return "\t"
     if not usual(",") or usual(r"^(?!.*,\s)(?!.*\s,)(?!.*,\d*,)[^.]*\d,\d\S*\s+[-+]?\d+,\d"):
         return None if usual(r"\S\s+\S") else ","
-    pairs = [re.fullmatch(r"([-+−]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?", line) for line in bare]
-    if sum(map(bool, pairs)) < 0.9 * len(bare):
+    numeric = [line for line in bare if not re.match(r"[^\W\d]", line)]
+    pairs = [re.fullmatch(r"([-+−]?\d+)(?:,(\d+)([eE][-+]?\d+)?)?", line) for line in numeric]
+    if 2 * len(numeric) <= len(bare) or sum(map(bool, pairs)) < 0.9 * len(numeric):
         return ","
     # Lines such as 12,345 hold one number or two. Only the first has -0, 012 or an exponent.
     parts = [pair.groups("") for pair in pairs if pair]
-    if any(whole[1:] == "0" or re.match(r"0\d", tail) or power for whole, tail, power in parts):
+    if any(whole in ("-0", "−0") or re.match(r"0\d", tail) or power for whole, tail, power in parts):
         return ";"
-    above = [line for line in lines[: lines.index(sample[0]) + 1] if re.search(r"[^\W\d]", line)]
-    if above:
+    if above := [line for line in lines[:_SAMPLED_LINES] if re.search(r"[^\W\d]", line)]:
         return "," if len(split(above[-1], ",")) == 2 else ";"
     raise InputError(
         f"lines such as {bare[-1]!r} may hold one number or two; add a header line that names each"
@@ -111,21 +127,26 @@ def _first_row(lines: list[str], delimiter: str | None, kinds: str) -> int:
     counting = [str(column) for column in range(len(kinds))]  # pandas names columns so when they have no name
     for number, line in enumerate(lines):
         cells = split(line, delimiter)
-        if not cells:
+        if not cells or is_comment(cells):
             continue
-        short = not run and len(cells) < len(kinds) and not line.rstrip("\n").endswith(delimiter or "\n")
-        is_heading = not run and len(kinds) > 1 and cells in (counting, ["", *counting[:-1]])
-        if fits(cells, kinds) and not (short or is_heading):
-            run.append(number)
-        elif not line.lstrip().startswith("#"):
-            if len(run) == 2:
-                break  # a damaged third row, for the reader to name
-            run = []
+        short = not run and len(cells) < len(kinds) and not line.endswith(delimiter or "\n")
+        unnamed = len(kinds) > 1 and cells in (counting, ["", *counting[:-1]])
+        is_heading = not run and (unnamed or _are_units(cells))
+        is_row = fits(cells, kinds) or _damaged(cells, kinds, below_rows=bool(run))
+        run = [*run, number] if is_row and not (short or is_heading) else []
         if len(run) == 3:
             break
     if not run:
         raise InputError("holds no table of numbers")
     return run[0]
+
+
+def _damaged(cells: list[str], kinds: str, below_rows: bool) -> bool:
+    """A row with a cell such as `about 3` is for the reader to name, and must not pass for a heading."""
+    measured = [cell for cell, letter in zip(cells, kinds, strict=False) if letter in "ns"]
+    numeric = all(kind(cell) == "?" or re.search(r"\d", cell) for cell in measured)
+    worded = all(re.search(r"[^\W\d]", cell) and kind(cell) == "t" for cell in measured if cell)
+    return len(cells) == len(kinds) and numeric and (not worded or (below_rows and len(kinds) == 1))
 
 
 def _headings(lines: list[str], delimiter: str | None, width: int) -> tuple[list[str], list[str]]:
@@ -138,7 +159,7 @@ def _headings(lines: list[str], delimiter: str | None, width: int) -> tuple[list
         if not cells or len(cells) > width:
             continue
         named = [plain_name(cell) for cell in cells if cell]
-        if not any(units) and all(plain_unit(cell) in _UNITS or cell[0] in "([" for cell in cells):
+        if not any(units) and _are_units(cells):
             units = cells + [""] * (width - len(cells))
         elif len(cells) == width and len(set(named)) > (width > 1 and len(named) > 1):
             names = cells
@@ -146,6 +167,10 @@ def _headings(lines: list[str], delimiter: str | None, width: int) -> tuple[list
     if not any(names):  # columns may be named `v` or `g`
         names = units
     return names, [unit or _unit_in(name) for name, unit in zip(names, units, strict=True)]
+
+
+def _are_units(cells: list[str]) -> bool:
+    return all(plain_unit(cell) in _UNITS or re.match(r"[(\[]\D", cell) for cell in cells)
 
 
 def _unit_in(name: str) -> str:

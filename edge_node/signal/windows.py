@@ -26,7 +26,7 @@ def cut(recording: Recording, rate_hz: float, window: int, hop: int | None = Non
         return np.empty((0, window), np.float32)
     step = raw_length(hop or window, rate_hz, recording.rate_hz)
     raw = sliding_window_view(recording.samples, length)[::step]
-    return np.require(resample(raw, recording.rate_hz, rate_hz, window), requirements="CW")
+    return np.require(resample(raw, recording.rate_hz, rate_hz, window), requirements=["C", "W"])
 
 
 @dataclass(frozen=True, eq=False, slots=True)

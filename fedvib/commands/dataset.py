@@ -48,5 +48,5 @@ def run(arguments: argparse.Namespace) -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     write_manifest(out, rows)
     print(f"{out}: {len(rows)} rows of {len({row.label for row in rows})} classes")
-    if others := [path.name for path in others if path != out]:
-        print(f"Left out {len(others)} files that are not of this set: {', '.join(others[:5])}")
+    if names := [path.name for path in others if path != out]:
+        print(f"Left out {len(names)} files that are not of this set: {', '.join(names[:5])}")
