@@ -128,7 +128,7 @@ class Cases:
         The label goes to the points that had a finding, or to those of them in `points`. The time after the
         last sight is left alone, since the repair may have come weeks before this.
         """
-        found = None if found is None else check_label(found)
+        found = None if found is None else check_label(self._db, found)
         with self._db.transaction():
             event = Event(now_ns, "closed", note)
             case = self._change(case_id, event, status="closed", found=found, shelved_until_ns=None)

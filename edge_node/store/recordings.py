@@ -27,7 +27,7 @@ class Recordings:
 
         Left to choose, this holds back the last fifth, or every fifth recording of a label if they are short.
         """
-        label = check_label(recording.label)
+        label = check_label(self._db, recording.label)
         if held_back is None and recording.seconds >= _SPLIT_FROM_S:
             self.add(recording.part(0, 0.8), held_back=False)
             self.add(recording.part(0.8, 1), held_back=True)

@@ -74,6 +74,13 @@ def test_a_later_label_corrects_an_earlier_one_and_reaches_only_running_machines
     assert labels(store, "nde") == [None]
 
 
+def test_a_label_takes_the_spelling_already_in_use(store):
+    capture(store, [1, 2, 3])
+    for at, label in enumerate([" Outer race", "Chipped tooth", "chipped-TOOTH"], 1):
+        store.labels.mark(["de"], at, at, label)
+    assert labels(store) == ["outer_race", "Chipped tooth", "Chipped tooth"]
+
+
 def test_a_waveform_cut_short_by_a_power_cut_is_left_out(store):
     capture(store, [1, 2, 3])
     store.labels.mark(["de"], 0, 9, "ball")
