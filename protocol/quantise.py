@@ -14,6 +14,7 @@ class Quantiser:
     def __init__(self, terms: Terms, members: int) -> None:
         self._clip, self._max_weight = terms.clip, terms.max_weight
         self.limit = ((1 << (terms.slot_bits(members) - 1)) - 1) // members  # L
+        self._mean = np.empty(terms.size)  # reused, since fresh memory costs more than the arithmetic
 
     def encode(self, values: NDArray, scale: Scale, weight: int, slots: Slots) -> float:
         """Fill `slots` with q + L, q = rint(clip(v/u, −C, C) · (w/W) · L/C). Returns the share clipped."""
@@ -32,8 +33,8 @@ class Quantiser:
         return clipped / len(values)
 
     def mean(self, slots: Slots, scale: Scale, plants: int, weight: int) -> NDArray[np.float64]:
-        """The weighted mean of the updates of `plants`, whose weights add up to `weight`."""
-        mean = np.subtract(slots, plants * self.limit, dtype=np.float64)
+        """The weighted mean over `plants`, whose weights add up to `weight`. Valid until the next."""
+        mean = np.subtract(slots, plants * self.limit, out=self._mean, dtype=np.float64)
         mean *= self._clip * self._max_weight / (self.limit * weight)
         mean *= scale
         return mean

@@ -25,7 +25,7 @@ class Entry(msgspec.Struct, omit_defaults=True):
     cipher: str
     bytes: int
     sha256: str
-    """Of the ciphertext."""
+    """Of the MQTT payload, which for a large message lists its chunks' hashes."""
     round: int | None = None
     model_digest: str = ""
     cohort: tuple[str, ...] = ()
@@ -61,10 +61,11 @@ class AuditLog:
         ]
 
 
-def describe(message: Upload | Checkpoint | Start, job: Job, size: int, cohort: tuple[str, ...]) -> Entry:
-    data = message.data if isinstance(message, Upload) else message.state
+def describe(
+    message: Upload | Checkpoint | Start, job: Job, payload: bytes, size: int, cohort: tuple[str, ...]
+) -> Entry:
     whose = job.serial, job.roster.founder.name, job.roster.fingerprint, job.terms.cipher
-    entry = Entry(1, datetime.now(UTC), "job", *whose, size, hashlib.sha256(data).hexdigest())
+    entry = Entry(1, datetime.now(UTC), "job", *whose, size, hashlib.sha256(payload).hexdigest())
     if isinstance(message, Upload):
         entry.sent, entry.round, entry.cohort = "upload", message.round, cohort
     elif isinstance(message, Checkpoint):

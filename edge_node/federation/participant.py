@@ -130,7 +130,7 @@ class Participant:
 
     def _send_audited(self, message: Start | Upload | Checkpoint, job: Job) -> None:
         size = self.post.courier.send(AGGREGATOR, message)
-        self._audit.record(describe(message, job, size, self._cohort))
+        self._audit.record(describe(message, job, self.post.courier.outbox[-1][1], size, self._cohort))
         self.post.publish()
 
 
