@@ -1,4 +1,4 @@
-"""`fedvib diagnose` on long recordings in each format and on a short one, and the cost of a live channel's ingest.
+"""`fedvib diagnose` on a long recording in each format and on a short one, and a live channel's ingest.
 
 python -m benchmarks.diagnose [--seconds 3600] [--formats wav npy ...]
 
@@ -16,8 +16,7 @@ import tempfile
 import time
 from pathlib import Path
 
-for _library in ("OMP", "OPENBLAS", "MKL"):
-    os.environ.setdefault(f"{_library}_NUM_THREADS", "1")
+os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
 
 import numpy as np
 
@@ -125,12 +124,14 @@ def _load_whole(kind: str, path: str) -> np.ndarray:
 
         return pyuff.UFF(path).read_sets(0)["data"]
     return (
-        np.load(path) if kind == "npy" else np.loadtxt(path, delimiter=",", usecols=0, skiprows=kind == "csv")
+        np.load(path)
+        if kind == "npy"
+        else np.loadtxt(path, delimiter=",", usecols=0, skiprows=int(kind == "csv"))
     )
 
 
 def _measure(*arguments: object) -> tuple[float, float]:
-    """Wall seconds and peak MB. A small go-between starts it, as a child's peak begins at its parent's size."""
+    """Wall seconds and peak MB. A go-between starts it, as a child's peak begins at its parent's size."""
     script = (
         "import resource, subprocess, sys, time; began = time.perf_counter();"
         "subprocess.run([sys.executable, *sys.argv[1:]], stdout=subprocess.DEVNULL, check=True);"
@@ -156,7 +157,7 @@ def compare_file(kind: str, seconds: int, folder: Path, with_peer: bool) -> None
 
 
 def compare_live(block_s: float, channels: int = 100, seconds: int = 10) -> None:
-    """CPU time to decode, window and resample. The peer only joins the blocks and calls SciPy for each window."""
+    """CPU time to decode, window and resample. The peer joins blocks and calls SciPy for each window."""
     from scipy.signal import resample_poly
 
     from edge_node.ingest.block import Block, default_topic, encode_block

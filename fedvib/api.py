@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from functools import cache
+from itertools import islice
 from pathlib import Path
 
 import msgspec
@@ -14,8 +15,10 @@ from edge_node.ingest.block import Block
 from edge_node.ingest.channel import PIECE
 from edge_node.ingest.manifest import Stream, check_range
 from edge_node.machinery import Bearing
-from edge_node.signal.windows import Windower
+from edge_node.signal.windows import Window, Windower, raw_length
 from protocol.errors import InputError
+
+_BATCH = 32  # windows
 
 
 class TooShort(InputError):
@@ -64,25 +67,30 @@ def diagnose(
 
 def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> Iterator[WindowDiagnosis]:
     """Holds one piece at a time. A signal too slow for the model is never called healthy or faulty."""
-    windower = Windower(model.rate_hz, model.window)
     too_slow = stream.rate_hz < model.min_rate_hz
-    piece_length = max(1, int(PIECE * min(1, stream.rate_hz / model.rate_hz)))  # a slow signal grows
-    read = done = 0
+    done = 0
+    windows = _windows(model, stream)
+    while batch := list(islice(windows, _BATCH)):
+        samples, count = np.stack([window.samples for window in batch]), len(batch)
+        for found in model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count):
+            start_s = round(stream.start_s + done / stream.rate_hz, 6)
+            done += len(batch[0].raw)
+            end_s = round(stream.start_s + done / stream.rate_hz, 6)
+            state = "unknown" if too_slow and found.state != "sensor_fault" else found.state
+            yield WindowDiagnosis(
+                start_s, end_s, found.label, found.confidence, state, found.probabilities, found.evidence
+            )
+
+
+def _windows(model: Model, stream: Stream) -> Iterator[Window]:
+    windower = Windower(model.rate_hz, model.window)
+    length = raw_length(model.window, model.rate_hz, stream.rate_hz)
+    read = 0
     for piece in stream.pieces:
         read += len(piece)
-        for start in range(0, len(piece), piece_length):
-            if not (windows := windower.push(Block(piece[start : start + piece_length], stream.rate_hz), 0)):
-                continue
-            samples, count = np.stack([window.samples for window in windows]), len(windows)
-            for found in model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count):
-                start_s = round(stream.start_s + done / stream.rate_hz, 6)
-                done += len(windows[0].raw)
-                end_s = round(stream.start_s + done / stream.rate_hz, 6)
-                state = "unknown" if too_slow and found.state != "sensor_fault" else found.state
-                yield WindowDiagnosis(
-                    start_s, end_s, found.label, found.confidence, state, found.probabilities, found.evidence
-                )
-    if not done:
+        for start in range(0, len(piece), _BATCH * length):  # a piece of a slow signal is many windows
+            yield from windower.push(Block(piece[start : start + _BATCH * length], stream.rate_hz), 0)
+    if read < length:
         raise TooShort(
             f"{read / stream.rate_hz:.3g} s of signal ({read} samples at {stream.rate_hz:g} Hz) is "
             f"shorter than the model's window of {model.window / model.rate_hz:.3g} s"

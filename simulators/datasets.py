@@ -1,7 +1,7 @@
 """Manifest rows for public data sets, from their files as they are published."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -72,18 +72,23 @@ _DATA_SETS = {
 }
 
 
-def find_rows(name: str, folder: Path) -> tuple[list[Row], list[Path]]:
+def find_rows(
+    name: str, folder: Path, on_progress: Callable[[int, int], None] | None = None
+) -> tuple[list[Row], list[Path]]:
     """The rows for all of a data set's files under a folder, and the files that are not of it."""
     rows_of, example = _DATA_SETS[name]
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     rows: list[Row] = []
     others = []
-    for path in sorted(filter(Path.is_file, folder.rglob("*")), key=_in_number_order):
+    paths = sorted(filter(Path.is_file, folder.rglob("*")), key=_in_number_order)
+    for done, path in enumerate(paths, 1):
         found = list(rows_of(path))
         rows += [replace(row, number=len(rows) + index) for index, row in enumerate(found)]
         if not found:
             others.append(path)
+        if on_progress:
+            on_progress(done, len(paths))
     if not rows:
         raise InputError(f"{folder} holds no {name} file under its published name, such as {example!r}")
     return rows, others

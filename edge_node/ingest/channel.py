@@ -91,3 +91,11 @@ def choose_column(array: Any, wanted: str | None) -> Iterable[np.ndarray]:
         array[(*index[:time], slice(start, start + PIECE), *index[time + 1 :])]
         for start in range(0, shape[time], PIECE)
     )
+
+
+def rate_from_step(step_s: float | None) -> float | None:
+    """A step written with six digits, such as 1.52588E-05, means a whole rate where one fits it."""
+    if not step_s or step_s == 1:  # LabVIEW writes 1 when it was not told
+        return None
+    rate_hz = 1 / float(step_s)
+    return float(round(rate_hz)) if abs(round(rate_hz) / rate_hz - 1) < 5e-6 else rate_hz

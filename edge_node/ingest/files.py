@@ -8,8 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, PIECE, Channel, plain_unit
-from edge_node.ingest.instruments import read_tdms, read_uff, read_wav
+from edge_node.ingest.instruments import read_tdms, read_wav
 from edge_node.ingest.text import read_text
+from edge_node.ingest.uff import read_uff
 from edge_node.ingest.variables import read_mat, read_npy, read_npz
 from edge_node.machinery import Samples
 from protocol.errors import InputError

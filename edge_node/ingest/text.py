@@ -1,5 +1,6 @@
 """Delimited text, as loggers and spreadsheets save it, read in pieces."""
 
+import io
 import math
 import re
 import warnings
@@ -154,14 +155,18 @@ class _Parser:
     def parse(self, text: str) -> np.ndarray:
         delimiter = self._layout.delimiter
         pointed = text.replace(",", ".") if self._layout.decimal_comma and delimiter != "," else text
-        lines = pointed.split("\n")
-        first, self._line = self._line, self._line + len(lines)
+        first, self._line = self._line, self._line + text.count("\n") + 1
         if not self._footer:
             with suppress(ValueError), warnings.catch_warnings(action="ignore"):
                 values = np.loadtxt(
-                    lines, delimiter=delimiter, usecols=self._columns, comments=None, quotechar='"', ndmin=2
+                    io.StringIO(pointed),
+                    delimiter=delimiter,
+                    usecols=self._columns,
+                    comments=None,
+                    quotechar='"',
+                    ndmin=2,
                 )
-                last = next((line for line in reversed(lines) if line.strip()), "")
+                last = pointed.rstrip().rpartition("\n")[2]
                 if fits(split(last, delimiter), self._layout.kinds):  # not a row of totals
                     return values
         rows = (self._row(line, number) for number, line in enumerate(text.split("\n"), first))

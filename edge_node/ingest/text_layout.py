@@ -14,6 +14,7 @@ SECONDS_PER_UNIT = {"s": 1.0, "sonds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9} 
 
 _UNITS = {*G_PER_UNIT, *NOT_ACCELERATION, *SECONDS_PER_UNIT, "v", "mv", "volt", "volts", "counts", "-", ""}
 _STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d|\d+:\d\d")
+_LINE_LABEL = re.compile(r"legend|(channel|column|name|unit)s")
 _SAMPLED_LINES = 200
 _MAX_LINE = 10_000
 
@@ -154,14 +155,15 @@ def _headings(lines: list[str], delimiter: str | None, width: int) -> tuple[list
     names, units = [""] * width, [""] * width
     for line in reversed(lines):
         cells = split(line.lstrip("#% "), delimiter)
-        if len(cells) == width + 1:  # the first cell says what the line is
+        if len(cells) == width + 1 and _LINE_LABEL.fullmatch(plain_name(cells[0])):
             cells = cells[1:]
-        if not cells or len(cells) > width:
+        if not cells or (len(cells) > width and delimiter is None):
             continue
+        cells = cells[:width]  # columns with nothing in them still have headings
         named = [plain_name(cell) for cell in cells if cell]
         if not any(units) and _are_units(cells):
             units = cells + [""] * (width - len(cells))
-        elif len(cells) == width and len(set(named)) > (width > 1 and len(named) > 1):
+        elif len(cells) == width and 2 * len(set(named)) > len(named):
             names = cells
             break
     if not any(names):  # columns may be named `v` or `g`

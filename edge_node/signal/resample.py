@@ -14,7 +14,7 @@ from edge_node.machinery import Samples
 _HALF_WIDTH = 16  # in samples of the lower rate
 _KAISER_BETA = 8.0
 _GROUP = 32  # outputs that share one matrix; more would multiply mostly zeros
-_MAX_PHASES = 4096  # holds any ratio to about 1 part in 10,000, and common ones exactly
+_MAX_PERIOD = 4096  # samples; holds any ratio to about 1 part in 10,000, and common ones exactly
 _PASS_OUTPUTS = 1 << 15  # keeps a pass over a long signal in the cache
 
 
@@ -30,7 +30,9 @@ class _Filter(NamedTuple):
 
 @lru_cache(maxsize=32)
 def _design(from_hz: float, to_hz: float) -> _Filter:
-    ratio = Fraction(from_hz / to_hz).limit_denominator(max(_MAX_PHASES, math.ceil(to_hz / from_hz)))
+    slower = Fraction(min(from_hz, to_hz) / max(from_hz, to_hz))
+    slower = slower.limit_denominator(max(_MAX_PERIOD, math.ceil(1 / slower)))
+    ratio = slower if from_hz < to_hz else 1 / slower
     repeats = max(1, _GROUP // ratio.denominator)
     inputs, outputs = ratio.numerator * repeats, ratio.denominator * repeats
     stretch = max(1.0, float(ratio))

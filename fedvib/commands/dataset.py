@@ -23,10 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rich.console import Console
-    from rich.progress import track
-
     from edge_node.ingest.manifest import write_manifest
+    from fedvib.progress import stages
     from simulators.datasets import find_rows
     from simulators.datasets_cwru import CATALOGUE, PUBLISHER, TEN_CLASSES, download
 
@@ -36,13 +34,14 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError("--download and --fault-types are for cwru only")
     if out.exists() and not arguments.overwrite:
         raise InputError(f"{out} is already there; give --overwrite, or another --out")
-    console = Console(stderr=True)
-    if downloading:
-        numbers = list(CATALOGUE) if arguments.download_all else TEN_CLASSES
-        for number in track(numbers, "Downloading", console=console, transient=True):
+    numbers = list(CATALOGUE) if arguments.download_all else TEN_CLASSES if downloading else []
+    with stages() as show:
+        for done, number in enumerate(numbers, 1):
             download(number, arguments.folder, arguments.source or PUBLISHER)
-    with console.status("Reading"):
-        rows, others = find_rows(arguments.name, arguments.folder)
+            show("Downloading", done, len(numbers), "")
+        rows, others = find_rows(
+            arguments.name, arguments.folder, lambda done, total: show("Reading", done, total, "")
+        )
     if arguments.fault_types:
         rows = [replace(row, label=re.sub(r"_\d+$", "", str(row.label))) for row in rows]
     out.parent.mkdir(parents=True, exist_ok=True)

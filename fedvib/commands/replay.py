@@ -31,11 +31,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from edge_node.ingest.block import default_topic
     from edge_node.ingest.manifest import read_manifest
+    from fedvib.progress import stages
     from protocol.link import Broker, Link
     from simulators.replay import replay
 
@@ -65,19 +63,18 @@ def run(arguments: argparse.Namespace) -> int:
     if not streams:
         return 2
     sys.stdout.flush()
-    total_s = None if arguments.loop else max(recording.seconds for recording in streams.values())
+    total_s = max(recording.seconds for recording in streams.values())
     with (
         Link(broker, f"fedvib-replay-{os.urandom(4).hex()}") as link,
-        Progress(console=Console(stderr=True), transient=True) as progress,
+        stages() as show,
     ):
-        task = progress.add_task("Replaying", total=total_s)
         sent = replay(
             streams,
             link,
             speed=arguments.speed,
             duration_s=arguments.duration,
             loop=arguments.loop,
-            on_progress=lambda signal_s: progress.update(task, completed=signal_s),
+            on_progress=lambda done_s: show("Replaying", int(done_s % (total_s + 1e-6)), int(total_s), "s"),
         )
     print(f"Published {sent} blocks.")
     return int(len(streams) < len(rows))

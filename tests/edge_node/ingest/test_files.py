@@ -30,19 +30,19 @@ def tdms(path):
             )
 
 
-def uff(path, binary=0):
+def uff(path, binary=0, even=1):
     function = {
         "type": 58,
         "binary": binary,
         "func_type": 1,
         "data": X,
         "x": np.arange(600) / 8000,
-        "abscissa_spacing": 1,
+        "abscissa_spacing": even,
         "id1": "x",
     }
     function |= {"rsp_node": 1, "rsp_dir": 1, "ref_node": 1, "ref_dir": 1, "abscissa_spec_data_type": 17}
     pyuff.UFF(str(path)).write_sets(
-        function | {"ordinate_spec_data_type": 12, "orddenom_spec_data_type": 0}, "overwrite"
+        function | {"ordinate_spec_data_type": 12, "orddenom_spec_data_type": 0}, "add"
     )
 
 
@@ -67,6 +67,7 @@ FILES = [
     ("a.wav", lambda path: soundfile.write(path, X, 44_100, "FLOAT"), None, 8000),
     ("a.tdms", tdms, "x", None),
     ("a.uff", uff, None, None),
+    ("a.unv", lambda path: uff(path, even=0), "x", None),
 ]
 
 
@@ -101,6 +102,16 @@ def test_an_array_that_is_not_one_signal_is_refused(tmp_path, array, named):
     np.save(tmp_path / "a.npy", array)
     with pytest.raises(InputError, match=named):
         Row(0, tmp_path / "a.npy", rate_hz=8000).load()
+
+
+@pytest.mark.parametrize("binary", [0, 1])
+def test_a_uff_function_is_chosen_among_several_and_must_be_whole(tmp_path, binary):
+    uff(tmp_path / "a.uff", binary)
+    whole = (tmp_path / "a.uff").read_bytes()
+    (tmp_path / "a.uff").write_bytes(b"    -1\n   151\nmodel\n    -1\n" + whole + whole[:-800])
+    np.testing.assert_allclose(Row(0, tmp_path / "a.uff", channel="0").load().samples, X, atol=1e-6)
+    with pytest.raises(InputError, match=r"cut short|cannot be read"):
+        Row(0, tmp_path / "a.uff", channel="1").load()
 
 
 def test_a_stretch_across_pieces_is_exact_and_a_long_one_is_mapped(tmp_path, monkeypatch):

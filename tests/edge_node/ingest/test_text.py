@@ -30,6 +30,7 @@ FORMS = {
     "preamble": "Logger 7, firmware 2.1\nDate,2026-01-02\nChannels,2,3\n\n" + CLEAN,
     "preamble in a code page": "Prüfstand 3, 20 °C\n".encode("cp1252") + CLEAN.encode(),
     "commented heading": "# made by a logger\n# " + CLEAN,
+    "an empty last column": "time,accel,other,notes\n" + BODY.replace("\n", ",\n"),
     "units row": "time,accel,other\ns,g,-\n" + BODY,
     "units in the heading": "Time [s],Accel (g),other\n" + BODY,
     "semicolons and decimal commas": EUROPEAN,
