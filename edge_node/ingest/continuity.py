@@ -7,6 +7,7 @@ from edge_node.ingest.block import Block
 CLOCK_JITTER_NS = 2_000_000  # device times are often whole milliseconds
 _CLOCK_DRIFT = 1e-3
 _WRAPS = (2**8, 2**16, 2**32)
+_REST_BLOCKS, _REST_S = 15, 1.0  # a sensor at the wrong rate is seldom this far out
 _RATE_TOLERANCE = 0.15
 _SPAN_BLOCKS, _DEVICE_SPAN_S, _ARRIVAL_SPAN_S = 4, 2.0, 10.0
 
@@ -27,8 +28,10 @@ def follows(last: Block, block: Block, jitter_ns: float = CLOCK_JITTER_NS) -> bo
 class Numbering:
     """Gives blocks one running sample index, which skips wherever the sensor's counters or clock do."""
 
-    def __init__(self, jitter_ns: float) -> None:
-        self._jitter_ns = jitter_ns
+    def __init__(self, jitter_ns: float, may_rest: bool) -> None:
+        """With `may_rest`, blocks that come far apart, each by itself, are marked as snapshots."""
+        self._jitter_ns, self._may_rest = jitter_ns, may_rest
+        self._joined = False
         self._last: Block | None = None
         self._sequence: int | None = None
         self._next_sample = 0
@@ -37,7 +40,7 @@ class Numbering:
         self._last = None
 
     def number(self, block: Block, sequence: int | None) -> tuple[Block, bool]:
-        """Also says if a counter shows that something was lost, which is no fault of the rate."""
+        """Also says if a loss or a rest comes before it, which is no fault of the rate."""
         last, lost = self._last, True
         joined = False
         if last is not None and last.first_sample is not None and block.first_sample is not None:
@@ -49,9 +52,19 @@ class Numbering:
             joined = not lost and follows(last, block, jitter_ns=float("inf"))
         elif last is not None:
             lost, joined = False, follows(last, block, self._jitter_ns)
+        alone = self._may_rest and not (joined or self._joined) and last is not None and _rested(last, block)
+        self._joined = joined
         first_sample = self._next_sample + (not joined)
         self._last, self._sequence, self._next_sample = block, sequence, first_sample + len(block.samples)
-        return replace(block, first_sample=first_sample), lost
+        return replace(block, first_sample=first_sample, snapshot=alone), lost or alone
+
+
+def _rested(last: Block, block: Block) -> bool:
+    if last.start_ns is None or block.start_ns is None:
+        return False
+    return (block.start_ns - last.start_ns) / 1e9 >= max(
+        _REST_S, _REST_BLOCKS * len(last.samples) / last.rate_hz
+    )
 
 
 def _counts_on(expected: int, found: int) -> bool:

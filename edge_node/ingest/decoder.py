@@ -41,7 +41,8 @@ class Decoder:
         self._names = {name for spec in (*specs, *sensor.where) for name in spec.removesuffix("?").split("|")}
         self._g_per_unit = G_PER_UNIT[plain_unit(sensor.unit or "g")]
         self._captures = captures
-        self._numbering = Numbering(CLOCK_JITTER_NS if sensor.jitter_ms is None else sensor.jitter_ms * 1e6)
+        jitter_ns = CLOCK_JITTER_NS if sensor.jitter_ms is None else sensor.jitter_ms * 1e6
+        self._numbering = Numbering(jitter_ns, may_rest=sensor.snapshot is None)
         self._standing: dict[str, Any] = {}  # what companion messages last said
         self._topic = ""
         self._waveforms = 0

@@ -57,7 +57,7 @@ class Sensor(Settings, frozen=True):
     jitter_ms: Annotated[float, Meta(ge=0, le=60_000)] | None = None
     sequence: str | None = None  # counts messages
     first_sample: str | None = None  # counts samples
-    snapshot: bool | None = None  # by default, only if nothing shows where a block belongs
+    snapshot: bool | None = None  # by default, if nothing shows where a block belongs, or they come far apart
 
     capture: str | None = None  # what the chunks of one snapshot have in common
     chunk: str | None = None

@@ -61,6 +61,12 @@ def test_blocks_that_say_nothing_of_their_place_join_only_when_told_to():
     assert len(stream(start({"snapshot": False}), documents)[0]) == 1
 
 
+def test_blocks_far_apart_are_snapshots_and_not_a_wrong_rate():
+    sensors = start(TIMED)
+    blocks = feed(sensors, [(TOPIC, ramp(k, t=60_000 * k)) for k in range(20)])
+    assert all(block.snapshot for block in blocks[1:]) and not sensors.faults
+
+
 def test_one_sample_a_message():
     documents = [{"samples": k, "sequence": k, "rate_hz": 1000} for k in range(250)]
     assert [window.raw[-1] for window in stream(start({}), documents)[0]] == [99, 199]
