@@ -112,4 +112,4 @@ class RateMeter:
     def _restart(self) -> None:
         self._samples = self._blocks = 0
         self._seconds = 0.0
-        self._longest = (0.0, 0)
+        self._longest: tuple[float, int] = (0.0, 0)
