@@ -77,6 +77,7 @@ class RateMeter:
     def __init__(self) -> None:
         self.observed_hz: float | None = None
         self._doubts = 0
+        self._longest: tuple[float, int]  # a step in seconds, and the samples before it
         self._last: tuple[Block, float] | None = None
         self._restart()
 
@@ -112,4 +113,4 @@ class RateMeter:
     def _restart(self) -> None:
         self._samples = self._blocks = 0
         self._seconds = 0.0
-        self._longest: tuple[float, int] = (0.0, 0)
+        self._longest = (0.0, 0)
