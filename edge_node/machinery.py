@@ -1,6 +1,7 @@
 """What is known of a machine, and a recording of one."""
 
 import math
+import re
 from dataclasses import dataclass, replace
 from typing import NamedTuple, Self
 
@@ -15,6 +16,15 @@ HEALTHY = "healthy"
 STANDARD_CLASSES = (HEALTHY, "inner_race", "outer_race", "ball")
 
 _CATALOGUE = {"6203": "8/0.2656/1.122", "6205": "9/0.3126/1.537"}
+
+
+def plain_label(label: str) -> str:
+    return re.sub(r"[\s_-]+", "_", label.strip().casefold())
+
+
+def standard_label(label: str) -> str:
+    """Models know `inner_race`, so `Inner race` must not become a class of its own."""
+    return plain_label(label) if plain_label(label) in STANDARD_CLASSES else label.strip()
 
 
 class FaultOrders(NamedTuple):

@@ -38,6 +38,7 @@ def main() -> None:
     # Numerical libraries read these once, on import. Windows are small, so more threads only spin.
     for library in ("OPENBLAS", "MKL"):
         os.environ.setdefault(f"{library}_NUM_THREADS", "1")
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         for name, summary in COMMANDS.items():

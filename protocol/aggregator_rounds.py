@@ -18,6 +18,8 @@ from protocol.plant_rounds import SUMS_AT_ONCE
 from protocol.tally import Tally
 from protocol.topics import EVERYONE
 
+_MAX_ROUND_JUMP = 1 << 20  # or one hello could use up the round numbers
+
 
 class Send(NamedTuple):
     recipient: str
@@ -96,9 +98,7 @@ class AggregatorRounds:
                 if history:
                     self._take_hello(history, sender.party, message, now)
             case m.Upload() if history and message.job == history.id:
-                if not self._tally or message.round != self._tally.opening.number:
-                    raise ProtocolError(f"its upload is for round {message.round}, which is not open")
-                self._tally.add(name, message)
+                self._take_upload(sender.party, message)
             case m.Checkpoint() if history and message.job == history.id:
                 if (name, message.step) == self._asked:
                     self._draft = message
@@ -142,7 +142,11 @@ class AggregatorRounds:
         elif now < self._gather_until:
             waiting = f"all members, for {self._gather_until - now:.0f} s more; {ready} ready"
         else:
-            waiting = f"a cohort of at least {terms.min_cohort} that its plants accept; {ready} ready"
+            hellos = [member.hello for name, member in self._members.items() if members[name] == "ready"]
+            waiting = f"a cohort of at least {max([terms.min_cohort, *(h.min_cohort for h in hellos)])}"
+            if any(hello.only for hello in hellos):
+                waiting += " that has been tried before, or for an hour to pass"
+            waiting += f"; {ready} ready"
         return m.Status(history.job.serial, self._round, history.step, terms.steps, waiting, members)
 
     def _take_job(self, start: m.Start, now: float) -> None:
@@ -167,8 +171,10 @@ class AggregatorRounds:
         member.hello, member.heard_at, member.late, member.in_step = hello, now, False, False
         self._members[name], self._changed = member, True
         if hello.job == history.id:
-            self._round = max(self._round, hello.round)
-            self._catch_up(history, name, member, now)
+            self._round = min(max(self._round, hello.round), self._round + _MAX_ROUND_JUMP)
+            if not self._catch_up(history, name, member, now):
+                self._begin(History.resume(self._shelf, self._founder), now)
+                return
         elif hello.refused != history.id and hello.serial <= history.job.serial and not hello.busy:
             self.outbox.append(Send(name, m.Invitation(history.signed)))
         if (tally := self._tally) and tally.awaits(name):
@@ -179,19 +185,23 @@ class AggregatorRounds:
             elif now - tally.opened_at >= history.job.terms.heartbeat_s:
                 self.outbox += [Send(name, cohort), Send(name, tally.opening)]
 
-    def _catch_up(self, history: History, name: str, member: _Member, now: float) -> None:
+    def _catch_up(self, history: History, name: str, member: _Member, now: float) -> bool:
+        """False if part of the history has turned out to be of no use, so that the job must go back."""
         hello, answers = member.hello, list[m.FromAggregator | None]()
         step = -1 if hello.step is None else hello.step
         known = self._digest if step == history.step else history.digests.get(step, b"")
         if hello.step is not None and (step > history.step or known not in (b"", hello.digest)):
-            answers.append(m.Forget(hello.digest) if len(hello.digest) == 32 else None)
+            answers += [m.Forget(hello.digest)] if len(hello.digest) == 32 else []
         elif step == history.step:
             member.in_step = True
         elif not known:
             usable = [
                 at for at, digest in history.checkpoints.items() if digest != hello.refused and at > step
             ]
-            answers.append(None if hello.busy else history.checkpoint(max(usable or history.checkpoints)))
+            answers += [] if hello.busy else [history.checkpoint(max(usable or history.checkpoints))]
+        elif self._last_sum_is_refused(history, hello):
+            history.drop_last_sum()
+            return False
         else:
             member.in_step = step == history.step - 1
             on_its_way = member.in_step and now - self._stepped_at < history.job.terms.heartbeat_s
@@ -199,6 +209,24 @@ class AggregatorRounds:
                 count = SUMS_AT_ONCE if self._adder.upload_bytes < CHUNK_BYTES // 2 else 1
                 answers += map(history.sum, range(step, min(history.step, step + count)))
         self.outbox += [Send(name, answer) for answer in answers if answer]
+        return all(answers)
+
+    def _last_sum_is_refused(self, history: History, hello: m.Hello) -> bool:
+        """One member's bad upload spoils a sum, which the aggregator cannot see and the plants can."""
+        total = history.sum(hello.step) if hello.refused and hello.step == history.step - 1 else None
+        if total is None or total.id != hello.refused:
+            return False
+        refusers = sum(member.hello.refused == hello.refused for member in self._members.values())
+        return 2 * refusers > sum(size for _, size in total.cohorts)
+
+    def _take_upload(self, party: Party, upload: m.Upload) -> None:
+        if not self._tally or upload.round != (opening := self._tally.opening).number:
+            raise ProtocolError(f"its upload is for round {upload.round}, which is not open")
+        if opening.checkpoint_from:
+            position = party.read(upload.position, m.Position)
+            if position != m.Position(upload.job, opening.step, upload.digest):
+                raise ProtocolError("its upload vouches for another model state")
+        self._tally.add(party.name, upload)
 
     def _close(self, history: History, tally: Tally, now: float) -> m.Sum | None:
         self._tally, self._digest = None, tally.agreed_digest()
@@ -207,9 +235,11 @@ class AggregatorRounds:
             self._members[name].late = True
         for name, digest in tally.digests.items():
             self._members[name].heard_at = max(self._members[name].heard_at, tally.opened_at)
-            self._members[name].in_step = digest == self._digest
+            if digest != self._digest and len(set(tally.digests.values())) > 1:
+                self._members[name].in_step = False
+                self.outbox.append(Send(name, m.Forget(digest)))
         summed = set()
-        if total := tally.sum():
+        if total := tally.sum(need_all=history.job.terms.fixed_cohorts is not None):
             summed = {name for key, _ in total.cohorts for name in tally.cohorts[key].members}
             history.add_sum(total)
             self._digest, self._stepped_at = b"", now

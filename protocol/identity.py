@@ -107,6 +107,10 @@ class Identity:
 
     @classmethod
     def load(cls, path: Path) -> Self:
+        if not path.exists():
+            raise InputError(
+                f"{path.parent} holds no keys: see `fedvib enrol request`, or name another folder"
+            )
         keys = load_settings(path, _KeyFile)
         return cls(
             keys.name,
@@ -131,9 +135,15 @@ class Identity:
         return Signed(body, self.sign("statement", body))
 
 
+def load_roster(folder: Path) -> Roster:
+    if not (folder / MEMBERS_FILE).exists():
+        raise InputError(f"{folder} holds no approved member list yet: see `fedvib enrol --help`")
+    return load_settings(folder / MEMBERS_FILE, Roster)
+
+
 def load_party(folder: Path) -> tuple[Identity, Roster]:
     """A party's own keys, and the member list that its operator has approved."""
-    identity, roster = Identity.load(folder / KEYS_FILE), load_settings(folder / MEMBERS_FILE, Roster)
+    identity, roster = Identity.load(folder / KEYS_FILE), load_roster(folder)
     if identity.party not in (roster.aggregator, *roster.members):
         raise InputError(f"{folder / MEMBERS_FILE} does not list {identity.name} with the keys beside it")
     return identity, roster
@@ -143,6 +153,6 @@ def _to_sign(purpose: str, body: bytes | memoryview) -> bytes:
     return b"fedvib " + hashlib.sha256(body).digest() + purpose.encode()
 
 
-def fingerprint(public: Settings) -> str:
+def fingerprint(public: object) -> str:
     """160 bits, in groups that can be read out over the telephone."""
     return hashlib.sha256(msgspec.msgpack.encode(public)).digest()[:20].hex("-", 2)

@@ -61,7 +61,7 @@ class Hello(Statement, frozen=True):
     only: Annotated[tuple[Names, ...], Meta(max_length=8)] | None = None
     """The cohorts that it will still join for this model state, once it has reached its limit."""
     refused: Id = b""
-    """A job's id or a checkpoint's digest, not to be sent again."""
+    """The id of a job or a sum, or the digest of a checkpoint, that it could not accept."""
     busy: bool = False
     """It is receiving a large message, so needs nothing more for now."""
     note: Note = ""
@@ -112,6 +112,10 @@ class Sum(Statement, frozen=True):
     cohorts: list[tuple[Bytes32, Annotated[int, Meta(ge=1, le=MAX_MEMBERS)]]]
     """Each one's id and size."""
     data: bytes
+
+    @property
+    def id(self) -> bytes:
+        return hashlib.sha256(self.data).digest()
 
 
 class Round(Statement, frozen=True):

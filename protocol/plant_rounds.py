@@ -83,6 +83,8 @@ class PlantRounds:
         self._start_serial = self._hellos = 0
         self._hello_at = self._rest_until = self._uploaded_at = -np.inf
         self._refused, self._note = b"", ""
+        self.excuse = "it follows the model, with nothing to train on"
+        """What the others are told while the rule's weight is 0."""
         self._members: tuple[str, ...] = ()
         self._seat: Seat | None = None
         self._begin(None)
@@ -248,7 +250,6 @@ class PlantRounds:
     def _take_checkpoint(self, job: MemberJob, checkpoint: m.Checkpoint) -> None:
         if self.state is not None and checkpoint.step <= self.step:
             return
-        self.call()
         try:
             position, known = m.Position(job.id, checkpoint.step, checkpoint.digest), self._roster.by_name
             witnesses = sum(
@@ -261,18 +262,32 @@ class PlantRounds:
             if job.digest(checkpoint.step, state) != checkpoint.digest:
                 raise ProtocolError("the checkpoint is not the state that it claims to be")
         except ProtocolError:
-            self._refused = checkpoint.digest
+            self._refuse(checkpoint.digest)
             raise
         self.state, self.step, self.digest, self._refused = state, checkpoint.step, checkpoint.digest, b""
         self._sums.clear()
+        self.call()
         self.outbox.append(Advanced(job, self.step, state))
+
+    def _refuse(self, what: bytes) -> None:
+        if what != self._refused:
+            self._refused = what
+            self.call()
 
     def _apply(self, job: MemberJob, state: State, total: m.Sum) -> None:
         if total.digest != self.digest:
             raise ProtocolError("the sum is for another model state")
-        mean = self._sum.open(total.data, self._rule.scale(state), total.round, self.digest, total.cohorts)
+        try:
+            if len(total.cohorts) < len(job.public.terms.fixed_cohorts or ()):
+                raise ProtocolError("the sum lacks one of the job's fixed cohorts")
+            mean = self._sum.open(
+                total.data, self._rule.scale(state), total.round, self.digest, total.cohorts
+            )
+        except ProtocolError:
+            self._refuse(total.id)
+            raise
         self.state = self._rule.step(state, mean.values, self.step)
-        self.step += 1
+        self.step, self._refused = self.step + 1, b""
         self.digest = job.digest(self.step, self.state)
         self.outbox.append(Advanced(job, self.step, self.state, mean.clipped_share))
 
@@ -280,7 +295,7 @@ class PlantRounds:
         if self._note or not self.job:
             return self._note or "it has no job yet"
         if not self._rule.weight:
-            return "it follows the model, with nothing to train on"
+            return self.excuse
         return NOT_FINITE if now < self._rest_until else ""
 
     def _invited(self) -> bool:
@@ -290,11 +305,12 @@ class PlantRounds:
             self.job and opening and seat and opening.step == self.step and seat.cohort in opening.cohorts
         ):
             return False
-        fixed, cohorts = self.job.public.terms.fixed_cohorts, self._joined.get(self.digest, {})
+        terms, cohorts = self.job.public.terms, self._joined.get(self.digest, {})
         if len(cohorts) >= COHORTS_PER_STATE and self._members not in cohorts:
             self.call()
             return False
-        return self.step < self.job.public.terms.steps and (fixed is None or self._members in fixed)
+        allowed = terms.fixed_cohorts is None or self._members in terms.fixed_cohorts
+        return allowed and self.step < terms.steps and len(self._members) >= terms.min_cohort
 
     def _contribute(self, now: float) -> None:
         job, opening, state = self.job, self._opening, self.state

@@ -42,11 +42,11 @@ class Tally:
                 self.open.remove(key)
 
     def agreed_digest(self) -> bytes:
-        """The model state that most uploads came from, or empty if they do not settle it."""
+        """The model state that most uploads came from, and at least two; empty if there is none."""
         votes = [*Counter(self.digests.values()).most_common(2), (b"", 0), (b"", 0)]
-        return votes[0][0] if votes[0][1] > votes[1][1] else b""
+        return votes[0][0] if votes[0][1] > max(votes[1][1], len(self.seats) > 1) else b""
 
-    def sum(self) -> Sum | None:
+    def sum(self, need_all: bool) -> Sum | None:
         """Of the cohorts whose every member uploaded from the agreed state."""
         digest, opening = self.agreed_digest(), self.opening
         whole = {
@@ -54,7 +54,7 @@ class Tally:
             for key, cohort in self.cohorts.items()
             if all(self.digests.get(name) == digest for name in cohort.members)
         }
-        if not whole:
+        if len(whole) < (len(self.cohorts) if need_all else 1):
             return None
         data = self._adder.dump(reduce(self._adder.add, (self._totals.pop(key) for key in whole)))
         return Sum(opening.job, opening.number, opening.step, digest, list(whole.items()), data)

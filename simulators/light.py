@@ -30,7 +30,7 @@ from simulators.fleet import Fleet
 class LightTrainer:
     """Each update is all ones, so after n steps every value of the state is −n."""
 
-    weight = 1
+    weight, excuse = 1, ""
 
     def __init__(self, folder: Path, dropout: float) -> None:
         self.silent_until = 0.0

@@ -118,7 +118,7 @@ def test_three_companies_enrol_and_train_over_mutual_tls(tmp_path, broker_url):
         assert "from the last model" in (tmp_path / "alpha" / "service.log").read_text()
 
         check_the_brokers_fences(tmp_path, f"mqtts://localhost:{port}")
-        assert "is stopped" in reader.follow("alpha", "fedvib enrol remove gamma")
+        assert "The job stops" in reader.follow("alpha", "fedvib enrol remove gamma")
         assert list(load_party(tmp_path / "alpha" / "federation")[1].by_name) == ["alpha", "beta"]
         while "gamma" in (status := reader.follow("cloud", "fedvib status --config aggregator.toml")):
             pass

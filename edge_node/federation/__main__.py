@@ -2,25 +2,20 @@
 
 import contextlib
 import logging
-import os
 import sys
 import threading
 from pathlib import Path
 
 from edge_node.config import EdgeConfig
+from edge_node.service_children import end_with_gateway
 from protocol.errors import InputError
 from protocol.files import load_settings
 from protocol.logs import log_to_stderr
 
 
-def _end_with_gateway() -> None:
-    os.read(sys.stdin.fileno(), 1)
-    os._exit(0)  # every file is replaced whole, so there is nothing to finish
-
-
 def main() -> None:
     log_to_stderr()
-    threading.Thread(target=_end_with_gateway, daemon=True).start()
+    end_with_gateway()
     from edge_node.federation.orders import keep_schedule
     from edge_node.federation.participant import take_part
     from edge_node.federation.trainer import StoreTrainer

@@ -59,4 +59,6 @@ def load(path: Path, kind: type[T]) -> T | None:
     except FileNotFoundError:
         return None
     except ProtocolError as error:
-        raise InputError(f"{path} is damaged, or from a newer release: {error}") from error
+        raise InputError(
+            f"{path} is from a newer release, or is damaged and must be deleted: {error}"
+        ) from error

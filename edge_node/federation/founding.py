@@ -10,6 +10,8 @@ from protocol.identity import load_party
 from protocol.jobs import State, create_job
 from protocol.terms import Terms
 
+STOP_NOTICE = "The job stops when your running gateway tells the aggregator: check with `fedvib status`."
+
 
 def found_job(folder: Path, terms: Terms, plan: bytes, state: State) -> int:
     """Returns the serial. It is the time, so it still rises after the folder is restored from a backup."""

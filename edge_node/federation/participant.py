@@ -28,6 +28,9 @@ class Learning(Rule, Protocol):
 
 
 class Trainer(Protocol):
+    excuse: str
+    """Why the last job prepared has nothing to train on here, if so."""
+
     def prepare(self, job: MemberJob) -> Learning: ...
     def advanced(self, progress: Advanced) -> None: ...
 
@@ -109,6 +112,7 @@ class Participant:
 
     def _prepare(self, job: MemberJob) -> Rule:
         self._learning, self._request = self._trainer.prepare(job), None
+        self._rounds.excuse = self._trainer.excuse
         return self._learning
 
     def _send(self) -> None:

@@ -30,6 +30,7 @@ def read_plan(data: bytes) -> Plan:
 class StoreTrainer:
     def __init__(self, membership: Membership, store: Store) -> None:
         self._membership, self._store = membership, store
+        self.excuse = ""
 
     def prepare(self, job: MemberJob) -> Learner:
         plan, seed = read_plan(job.plan), self._membership.seed
@@ -38,7 +39,14 @@ class StoreTrainer:
         )
         if (learner.size, len(learner.start_state(0))) != (job.public.terms.size, job.public.state_size):
             raise InputError("its release of fedvib builds the job's model with another size")
-        self._learner = learner
+        self._learner, self.excuse = (
+            learner,
+            "it had no labels when the job began, so it only follows the model",
+        )
+        if learner.left_out:
+            self.excuse = (
+                "its labels are not the job's classes, or its recordings do not suit; its log says which"
+            )
         return learner
 
     def advanced(self, progress: Advanced) -> None:

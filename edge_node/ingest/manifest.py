@@ -20,7 +20,7 @@ from edge_node.ingest.block import MAX_RATE_HZ, MAX_SHAFT_HZ, MIN_RATE_HZ
 from edge_node.ingest.channel import plain_name, plain_unit
 from edge_node.ingest.files import open_channel
 from edge_node.ingest.spelling import MISSING, TWO_WAYS, to_number
-from edge_node.machinery import STANDARD_CLASSES, Bearing, Recording, Samples
+from edge_node.machinery import Bearing, Recording, Samples, standard_label
 from protocol.errors import InputError
 from protocol.files import replace_file
 
@@ -207,9 +207,7 @@ def _value(name: str, cell: str, folder: Path, delimiter: str) -> Any:
         as_written = folder / os.path.expanduser(cell)  # noqa: PTH111 (Path's raises on an unknown user)
         return as_written if "\\" not in cell or as_written.exists() else folder / cell.replace("\\", "/")
     if name == "label":
-        # A model knows `inner_race`; `Inner race` must not become a class of its own.
-        spelt = re.sub(r"[\s_-]+", "_", cell.lower())
-        return spelt if spelt in STANDARD_CLASSES else cell
+        return standard_label(cell)
     if name in ("specimen", "condition", "plant"):
         return cell
     if cell.lower() in (*MISSING, "nan", "unknown") and not cell.endswith("!"):  # a formula's error is named

@@ -1,6 +1,7 @@
 """Set up a federation with small files that can go by email. Fingerprints go another way, such as a call."""
 
 import argparse
+import re
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -66,11 +67,10 @@ def request(arguments: argparse.Namespace) -> None:
 
 def admit(arguments: argparse.Namespace) -> None:
     """founder: admit the sender of a request"""
-    from protocol.enrolment.letters import Request
+    from protocol.enrolment.letters import Request, read_letter
     from protocol.enrolment.register import Register
-    from protocol.files import load_settings
 
-    register, letter = Register(arguments.folder), load_settings(arguments.file, Request)
+    register, letter = Register(arguments.folder), read_letter(arguments.file, Request)
     before = register.roster()
     register.admit(letter, arguments.fingerprint, replace=arguments.replace)
     _publish(register, before, arguments, " ".join(["Admitted", letter.party.name, *letter.hosts]))
@@ -90,13 +90,14 @@ def remove(arguments: argparse.Namespace) -> None:
 def approve(arguments: argparse.Namespace) -> None:
     """plant, aggregator or broker: trust the member list in the founder's welcome"""
     from protocol.enrolment import applicant, mosquitto
-    from protocol.enrolment.letters import Welcome
-    from protocol.files import load_settings
+    from protocol.enrolment.letters import Welcome, read_letter
     from protocol.link import Address
     from protocol.topics import BROKER
 
+    if arguments.listen and not re.fullmatch(r".+:\d+", arguments.listen):
+        raise InputError(f"--listen is ADDRESS:PORT, such as 0.0.0.0:8883, and not {arguments.listen!r}")
     listen = Address.parse(f"mqtts://{arguments.listen}")[:2] if arguments.listen else None
-    welcome = load_settings(arguments.file, Welcome)
+    welcome = read_letter(arguments.file, Welcome)
     name = applicant.approve(arguments.folder, welcome, arguments.fingerprint, listen)
     _show(welcome.roster)
     if name == BROKER:
@@ -105,12 +106,9 @@ def approve(arguments: argparse.Namespace) -> None:
 
 def members(arguments: argparse.Namespace) -> None:
     """anyone: show the approved member list and its fingerprint"""
-    from protocol.files import load_settings
-    from protocol.identity import MEMBERS_FILE, Roster
+    from protocol.identity import load_roster
 
-    if not (arguments.folder / MEMBERS_FILE).exists():
-        raise InputError(f"no member list is approved in {arguments.folder}")
-    _show(load_settings(arguments.folder / MEMBERS_FILE, Roster))
+    _show(load_roster(arguments.folder))
 
 
 def _show(roster: "Roster") -> None:
@@ -119,12 +117,12 @@ def _show(roster: "Roster") -> None:
 
 
 def _publish(register: "Register", before: "Roster | None", arguments: argparse.Namespace, done: str) -> None:
-    from edge_node.federation.founding import stop_job
+    from edge_node.federation.founding import STOP_NOTICE, stop_job
 
     if (roster := register.publish(arguments.out)) is None:
         print(f"{done}. Welcomes are written once the aggregator is admitted.")
         return
     print(f"{done}. When all are admitted, send each party its own file from {arguments.out}/.")
     if roster != before and stop_job(arguments.folder):
-        print("The last job was for the old members, so it is stopped: see `fedvib job start`.")
+        print(STOP_NOTICE, "Start a new one once all have approved the new list.")
     _show(roster)

@@ -48,15 +48,14 @@ def start(arguments: argparse.Namespace) -> None:
     from edge_node.federation import folder as files
     from edge_node.federation.orders import Order, start_job
     from edge_node.learning.plan import make_plan
-    from edge_node.machinery import STANDARD_CLASSES
-    from edge_node.store.labels import check_label
+    from edge_node.machinery import STANDARD_CLASSES, standard_label
 
     if not (arguments.min_cohort >= 2 and 1 <= arguments.deadline <= 86_400):
         raise InputError("--min-cohort is at least 2, and --deadline from 1 to 86400")
     if arguments.every is not None and not 0.01 <= arguments.every <= 1e5:
         raise InputError("--every is from 0.01 to 100000 hours")
     names = [name for word in arguments.classes or STANDARD_CLASSES for name in word.split(",") if name]
-    classes = sorted(map(check_label, names))
+    classes = sorted(map(standard_label, names))
     plan = make_plan(classes, arguments.recipe, arguments.model, arguments.rounds, **dict(arguments.settings))
     due_s, every_s = (
         arguments.at.timestamp() if arguments.at else time.time(),
@@ -77,7 +76,7 @@ def start(arguments: argparse.Namespace) -> None:
 def stop(arguments: argparse.Namespace) -> None:
     """stop the running job, and cancel the schedule"""
     from edge_node.federation import folder as files
-    from edge_node.federation.founding import stop_job
+    from edge_node.federation.founding import STOP_NOTICE, stop_job
 
     (arguments.folder / files.SCHEDULE).unlink(missing_ok=True)
-    print("Stopped." if stop_job(arguments.folder) else "No job has been started.", "Nothing is scheduled.")
+    print(STOP_NOTICE if stop_job(arguments.folder) else "No job has been started.", "Nothing is scheduled.")

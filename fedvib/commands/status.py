@@ -19,7 +19,7 @@ def run(arguments: argparse.Namespace) -> None:
     import msgspec
 
     from protocol.files import load_settings
-    from protocol.identity import load_party
+    from protocol.identity import load_roster
     from protocol.link import Broker
     from protocol.status import StatusWatch
 
@@ -35,7 +35,7 @@ def run(arguments: argparse.Namespace) -> None:
     config = load_settings(arguments.config, Config)
     if not (place := config.federation or config).folder:
         raise InputError(f"{arguments.config} has no [federation] table with a `folder`")
-    roster = load_party(place.folder)[1]
+    roster = load_roster(place.folder)
     with StatusWatch(place.broker.enrolled(place.folder), roster) as watch:
         watch.post.link.connect(arguments.timeout)
         deadline = time.monotonic() + arguments.timeout

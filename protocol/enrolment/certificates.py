@@ -1,5 +1,6 @@
 """The federation's own certificate authority, for TLS between each party and the broker. All text is PEM."""
 
+import contextlib
 import ipaddress
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
@@ -36,15 +37,20 @@ def authority(key: bytes, federation: str) -> str:
     return builder.sign(private, hashes.SHA256()).public_bytes(_PEM).decode()
 
 
-def issue(authority_key: bytes, authority_pem: str, request: str, name: str, hosts: Sequence[str]) -> str:
-    """A server's certificate if there are `hosts`, else a client's. The request gives only the key."""
+def requested_key(request: str) -> ec.EllipticCurvePublicKey:
     try:
         asked = x509.load_pem_x509_csr(request.encode())
-        public, names = asked.public_key(), [_host(host) for host in hosts]
+        public = asked.public_key()
     except ValueError as error:
         raise InputError(f"the request for a certificate cannot be read: {error}") from error
     if not (asked.is_signature_valid and isinstance(public, ec.EllipticCurvePublicKey)):
         raise InputError("the request for a certificate is not signed by its own elliptic-curve key")
+    return public
+
+
+def issue(authority_key: bytes, authority_pem: str, request: str, name: str, hosts: Sequence[str]) -> str:
+    """A server's certificate if there are `hosts`, else a client's. The request gives only the key."""
+    public, names = requested_key(request), [_host(host) for host in hosts]
     private, issuer = _load(authority_key), x509.load_pem_x509_certificate(authority_pem.encode()).subject
     usage = ExtendedKeyUsageOID.SERVER_AUTH if hosts else ExtendedKeyUsageOID.CLIENT_AUTH
     builder = (
@@ -85,6 +91,7 @@ def _name(text: str) -> x509.Name:
 
 
 def _load(key: bytes) -> ec.EllipticCurvePrivateKey:
-    private = serialization.load_pem_private_key(key, None)
-    assert isinstance(private, ec.EllipticCurvePrivateKey)
-    return private
+    with contextlib.suppress(ValueError, TypeError):
+        if isinstance(private := serialization.load_pem_private_key(key, None), ec.EllipticCurvePrivateKey):
+            return private
+    raise InputError("a .key file in the folder is damaged: restore the folder from its backup")

@@ -1,13 +1,18 @@
 """The two files that travel: a party's request to the founder, and the founder's welcome in return."""
 
 import re
-from typing import Annotated, Literal
+from pathlib import Path
+from typing import Annotated, Literal, TypeVar
 
 import msgspec
+from cryptography.hazmat.primitives.serialization import Encoding, PublicFormat
 
+from protocol.enrolment.certificates import requested_key
 from protocol.errors import InputError
-from protocol.files import Settings
+from protocol.files import Settings, load_settings
 from protocol.identity import Party, Roster, fingerprint
+
+T = TypeVar("T")
 
 Host = Annotated[str, msgspec.Meta(pattern=r"\A[A-Za-z0-9.:-]{1,253}\Z")]
 
@@ -21,7 +26,11 @@ class Request(Settings, frozen=True):
 
     @property
     def fingerprint(self) -> str:
-        return fingerprint(self)
+        """The same whenever the same keys ask again."""
+        point = requested_key(self.certificate_request).public_bytes(
+            Encoding.DER, PublicFormat.SubjectPublicKeyInfo
+        )
+        return fingerprint((self.party, point, self.hosts))
 
 
 class Welcome(Settings, frozen=True):
@@ -31,6 +40,13 @@ class Welcome(Settings, frozen=True):
     certificate: str
     signature: bytes
     """The founder's, over both certificates, so that the member list's fingerprint covers them too."""
+
+
+def read_letter(path: Path, kind: type[T]) -> T:
+    try:
+        return load_settings(path, kind)
+    except InputError as error:
+        raise InputError(f"expected a .{kind.__name__.lower()} file. {error}") from error
 
 
 def confirm(what: str, actual: str, given: str) -> None:

@@ -51,6 +51,7 @@ def test_a_swapped_or_misdirected_welcome_is_refused(tmp_path, register):
 
 def test_keys_are_never_overwritten_nor_sent(tmp_path, register):
     keys = (tmp_path / "beta" / "keys.toml").read_text()
+    assert len({make_request(tmp_path / "beta", "beta").fingerprint for _ in range(2)}) == 1
     assert make_request(tmp_path / "beta", "beta").party == register.roster().by_name["beta"]
     with pytest.raises(InputError, match="already holds the keys of beta"):
         make_request(tmp_path / "beta", "delta")

@@ -136,7 +136,8 @@ def test_a_plant_whose_state_differs_is_left_out_and_mended():
 
     net.learners["plant-1"].step = slip
     assert net.run()
-    assert [len(closed.summed) for closed in net.closed[-2:]] == [3, 3]
+    assert [closed.step for closed in net.closed if closed.voided] == [3]
+    assert len(net.messages(m.Forget)) == 1
     assert_identical(net)
 
 
@@ -276,3 +277,76 @@ def test_the_aggregator_cannot_be_a_member():
     with pytest.raises(InputError, match="same signing_key"):
         Roster(1, "test", aggregator, (replace(aggregator, name="plant"),))
     assert read_job(net.start.job, net.parties.roster.founder).roster == net.parties.roster
+
+
+def once(net, sender, kind, change):
+    def tamper(by, message):
+        if by == sender and isinstance(message, kind) and net.plants[sender].step == 2:
+            net.tamper = lambda _, message: message
+            return change(message)
+        return message
+
+    net.tamper = tamper
+
+
+@pytest.mark.parametrize(
+    ("kind", "change"),
+    [
+        (m.Upload, lambda upload: replace(upload, data=bytes(len(upload.data)))),
+        (m.Upload, lambda upload: replace(upload, position=replace(upload.position, signature=bytes(64)))),
+        (m.Hello, lambda hello: replace(hello, round=2**53 - 3)),
+    ],
+)
+def test_one_bad_message_from_a_member_does_not_wedge_the_job(kind, change):
+    net = Network(3, steps=4)
+    once(net, "plant-1", kind, change)
+    assert net.run(until=at_step(net, 2))
+    net.wait(1.0)
+    assert net.run()
+    net.restart("plant-2")
+    assert net.run()
+    assert_identical(net)
+
+
+@pytest.mark.parametrize("key", ["sum-1-3", "checkpoint-1-0", "job"])
+def test_damage_to_the_stored_history_only_sets_the_job_back(key):
+    net = Network(3, steps=8, checkpoint_every=100)
+    assert net.run(until=at_step(net, 5))
+    net.shelf[key] = net.shelf[key][:-9] + b"damaged.."
+    net.shelf["checkpoint-1-0.bak"] = b""
+    net.restart("aggregator" if key == "job" else "plant-2")
+    assert net.run()
+    assert_identical(net)
+
+
+def test_an_even_split_of_model_states_is_mended():
+    net = Network(4, steps=6)
+    assert net.run(until=at_step(net, 2))
+    for learner in (net.learners["plant-1"], net.learners["plant-2"]):
+
+        def slip(*arguments, learner=learner):
+            del learner.step
+            return learner.step(*arguments) + np.float32(1e-6)
+
+        learner.step = slip
+    assert net.run()
+    assert_identical(net)
+    assert len(net.closed) < 12
+
+
+def test_with_fixed_cohorts_no_step_is_made_without_one_of_them():
+    names = [f"plant-{number}" for number in range(6)]
+    net = Network(6, fixed_cohorts=(tuple(names[:3]), tuple(names[3:])))
+    net.tamper = lambda by, message: None if by == "plant-4" and isinstance(message, m.Upload) else message
+    assert not net.run(30)
+    assert net.sums() == []
+
+
+def test_plants_hold_the_aggregator_to_the_jobs_minimum():
+    net = Network(5, min_cohort=5)
+    net.down.add("plant-4")
+    assert not net.run(10)
+    job = net.aggregator.history.job
+    net.aggregator.history.job = replace(job, terms=replace(job.terms, min_cohort=3))
+    assert not net.run(30)
+    assert net.messages(m.Cohort) and net.messages(m.Upload) == []
