@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from edge_node.learning.recipes.base import Recipe
 
 RECIPES = ("refl", "mfl", "fl-adam", "fedavg", "fedprox", "fscl")
-MODELS = ("spectral", "cnn", "gaf-small", "gaf-densenet121")
+MODELS = ("spectral", "spectral-lines", "cnn", "gaf-small", "gaf-densenet121")
 
 _Share = Annotated[float, Meta(ge=0, le=1)]
 _Decay = Annotated[float, Meta(ge=0, le=0.99999)]

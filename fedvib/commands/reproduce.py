@@ -24,7 +24,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    import torch
     from rich.console import Console
     from rich.progress import Progress
 
@@ -33,8 +32,6 @@ def run(arguments: argparse.Namespace) -> None:
 
     paper = importlib.import_module(f"simulators.experiments.{arguments.paper}")
     models = dict.fromkeys(arguments.model or paper.MODELS)
-    if "gaf-densenet121" not in models:
-        torch.set_num_threads(1)  # the small networks gain nothing from more
     chosen = [(model, each) for model in models for each in paper.experiments(model, arguments.quick)]
     names = list(dict.fromkeys(experiment.name for _, experiment in chosen))
     only, redo = arguments.only or names, arguments.redo or []

@@ -16,7 +16,7 @@ _METRICS = {"accuracy": "accuracy", "specificity": "specificity", "sensitivity":
 _COLUMNS = {title: percent(name) for title, name in (_METRICS | {"AUC": "auc", "F1": "f1"}).items()}
 # Sized so that a run takes seconds on one core. Other models train at their own defaults.
 _SIZES: dict[str, dict[str, Any]] = {
-    "gaf-small": {"rounds": 10, "windows_per_s": 2.5, "test_hop": 250},
+    "gaf-small": {"rounds": 10, "windows_per_s": 2.0, "test_hop": 250},
     "spectral": {"rounds": 10, "windows_per_s": 2.0, "test_hop": 704},
 }
 

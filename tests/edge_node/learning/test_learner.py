@@ -44,14 +44,16 @@ def test_plants_that_share_no_class_learn_them_all(tones):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_onnx_agrees_with_torch_and_export_is_quiet(tones, model, capfd, recwarn):
-    learner = Learner(make_plan("abc", model=model, rounds=1, batch=2), tones, 0)
+    classes = ["healthy", "inner_race", "ball"]
+    tones = [replace(tone, label=label) for tone, label in zip(tones, classes, strict=True)]
+    learner = Learner(make_plan(classes, model=model, rounds=1, batch=2), tones, 0)
     start = learner.start_state(0)
     state = learner.step(start, learner.update(start).astype(float), 0)
     file = learner.export(state)
     assert capfd.readouterr() == ("", "")
     assert not recwarn.list
     served, proto = Model(file), onnx.load_from_string(file)
-    assert (proto.ir_version, proto.opset_import[0].version, list(served.classes)) == (8, 17, ["a", "b", "c"])
+    assert (proto.ir_version, proto.opset_import[0].version, list(served.classes)) == (8, 17, classes)
     stretch = replace(
         tones[1], samples=tones[1].samples[: round(3.5 * served.window * 20_000 / served.rate_hz)]
     )
