@@ -1,48 +1,65 @@
-"""Envelope spectra, and the search in them for a bearing's lines."""
+"""The spectrum and the envelope spectrum of a window, each measured against its own noise floor."""
+
+from functools import cache
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 from scipy import fft
 
-from edge_node.signal.features import Floats
+from edge_node.machinery import Samples
 
 RATE_HZ = 12_000.0
 WINDOW = 8192
 BIN_HZ = RATE_HZ / WINDOW
-STEP_HZ = BIN_HZ / 2  # envelope spectra are padded twofold, so that no line falls between two points
-POINTS = 2048
-HARMONICS = 5
-SPEEDS = np.linspace(0.935, 1.065, 53, dtype=np.float32)  # true over stated: 5 % error, and slip
-_SHAFT_HARMONICS = 12
+BINS = 3392  # those below 5 kHz: above it, recorders' filters differ more than machines do
+STEP_HZ = BIN_HZ / 2  # envelopes are padded twofold, so that no line falls between two points
+POINTS = 2048  # of an envelope spectrum: 1.5 kHz
+
 _WIDTH = 1024  # bins in a demodulated band: 1.5 kHz
-_BAND_STARTS = (256, 1024, 1728, 2368)
+_BAND_STARTS = (128, 896, 1664, BINS - _WIDTH)
 _BLOCK = 64
-_HANN = np.hanning(_WIDTH * 2).astype(np.float32) ** 0.5
+_TAPER = np.minimum(1, 20 * np.hanning(WINDOW)).astype(np.float32)
+_ENVELOPE_TAPER = np.sqrt(np.hanning(2 * _WIDTH), dtype=np.float32)
 
 
-def _floor(power: Floats) -> Floats:
-    """The level of the noise under the lines: a geometric mean over blocks, joined by straight lines."""
-    blocks = np.log(power).reshape(*power.shape[:-1], -1, _BLOCK).mean(axis=-1)
-    return np.repeat(np.exp(blocks + 0.577), _BLOCK, axis=-1)
+class Spectra(NamedTuple):
+    """One row a window. None of them depends on the sensor's gain or offset."""
+
+    power: Samples  # (n, BINS), BIN_HZ apart
+    over_floor: Samples  # the same, over its floor
+    envelope: Samples  # (n, POINTS), STEP_HZ apart: power over the floor, in the band where that is highest
+    kurtosis: Samples  # (n,)
 
 
-def envelope_spectra(spectrum: NDArray[np.complexfloating], power: Floats) -> Floats:
-    """(n, bands, POINTS) of log(1 + power over the floor), from windows' spectra."""
-    white = spectrum / np.sqrt(power + 2 * _floor(power))
+def spectra(windows: Samples) -> Spectra:
+    centred = windows - windows.mean(axis=1, keepdims=True)
+    centred /= np.ptp(centred, axis=1, keepdims=True) + np.float32(1e-30)
+    squares = centred * centred
+    kurtosis = (np.vecdot(squares, squares) / WINDOW + 1e-24) / (squares.mean(axis=1) ** 2 + 1e-24)
+    spectrum = fft.rfft(centred * _TAPER)[:, :BINS]
+    power = np.abs(spectrum) ** 2
+    power += power.mean(axis=1, keepdims=True) * np.float32(1e-8) + np.float32(1e-20)  # an empty band's level
+    floor = _floor(power)
+    # Whitening lets a weak resonance count as much as a loud one, and holds tones down to the floor,
+    # where their beats no longer swamp the envelope.
+    white = spectrum * (1 / np.sqrt(power + 2 * floor))
     bands = np.stack([white[:, start : start + _WIDTH] for start in _BAND_STARTS], axis=1)
     envelopes = np.abs(fft.ifft(bands, 2 * _WIDTH))
     envelopes = np.concatenate([envelopes, envelopes.sum(axis=1, keepdims=True)], axis=1)
-    envelopes -= (envelopes @ (_HANN / _HANN.sum()))[..., None]
-    lines = np.abs(fft.rfft(envelopes * _HANN, 4 * _WIDTH)[..., :POINTS]) ** 2 + 1e-20
-    return np.log1p(lines / _floor(lines))
+    envelopes -= (envelopes @ (_ENVELOPE_TAPER / _ENVELOPE_TAPER.sum()))[..., None]
+    lines = np.abs(fft.rfft(envelopes * _ENVELOPE_TAPER, 2 * POINTS)[..., :POINTS]) ** 2 + np.float32(1e-20)
+    return Spectra(power, power / floor, (lines / _floor(lines)).max(axis=1), kurtosis)
 
 
-def fault_lines(spectra: Floats, shaft_hz: Floats, orders: Floats) -> tuple[Floats, Floats]:
-    """For inner race, outer race, ball and shaft: (n, 4) speed ratios and (n, 4, HARMONICS) levels."""
-    count = len(spectra)
-    line_hz = shaft_hz[:, None] * np.column_stack([orders[:, :3], np.ones(count)])
-    harmonics = np.arange(1, HARMONICS + 1)
-    at = (line_hz[:, :, None, None] * SPEEDS[:, None] * harmonics / STEP_HZ + 0.5).astype(np.intp)
-    levels = spectra.max(axis=1)[np.arange(count)[:, None, None, None], np.minimum(at, POINTS - 1)]
-    best = levels.sum(axis=-1).argmax(axis=-1)
-    return SPEEDS[best], np.take_along_axis(levels, best[..., None, None], axis=2)[:, :, 0]
+def _floor(power: Samples) -> Samples:
+    """The mean of the noise under the lines, from geometric means, which a few lines hardly move."""
+    ramps = _ramps(power.shape[-1])
+    blocks = np.log(power).reshape(-1, len(ramps), _BLOCK) @ np.full(_BLOCK, 1 / _BLOCK, np.float32)
+    return np.exp((blocks + np.euler_gamma) @ ramps).reshape(power.shape)  # E[log p] = log E[p] − γ
+
+
+@cache
+def _ramps(points: int) -> Samples:
+    """The matrix that joins blocks' centres by straight lines."""
+    centres = np.arange(_BLOCK / 2, points, _BLOCK)
+    return np.array([np.interp(np.arange(points), centres, row) for row in np.eye(len(centres))], np.float32)

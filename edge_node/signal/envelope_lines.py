@@ -1,0 +1,129 @@
+"""The search for the shaft's and a bearing's lines, and what tells a fault's lines from look-alikes.
+
+A level is log(1 + power over the floor), less what noise alone gives. Arrays have one row a window.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from edge_node.machinery import Samples
+from edge_node.signal.envelope import BIN_HZ, POINTS, STEP_HZ, Spectra
+from edge_node.signal.features import Floats
+
+FAULTS = ("inner_race", "outer_race", "ball")
+CLUES = 26  # numbers that describe one fault's lines
+# The first nine are half the levels of three harmonics, of their sidebands, and of the modulator's harmonics.
+SPEED_CLUE, SPEED_UNIT = 9, 1 / 15  # where the lines were found: ratio = 1 + clue × unit
+
+_NOISE_LEVEL = 1.2
+_RATIOS = np.linspace(0.935, 1.065, 66, dtype=np.float32)  # true over stated: 5 % of error, and slip
+_SHAFT_HARMONICS = np.arange(1, 17, dtype=np.float32)
+_HARMONICS = np.arange(1, 7, dtype=np.float32)
+_HARMONIC_WEIGHTS = np.array([1.2, 1, 0.8, 0.6, 0.5, 0.4], np.float32)
+_MAINS_HZ = np.array([50, 60, 100, 120, 150, 180, 200, 240, 300, 360], np.float32)
+# If a line is merely tooth d of a denser comb, that comb also has teeth a third of the way to the next line.
+_BETWEEN = np.array(
+    [[k + tooth / d for k in range(4) for tooth in ((d + 1) // 3, d - (d + 1) // 3)] for d in range(2, 25)],
+    np.float32,
+)
+
+
+class Levels(NamedTuple):
+    envelope: Samples
+    spectrum: Samples
+
+    @classmethod
+    def of(cls, spectra: Spectra) -> "Levels":
+        envelope = np.log1p(spectra.envelope) - np.float32(_NOISE_LEVEL)
+        spectrum = np.log1p(spectra.over_floor) - np.float32(0.6)
+        envelope[:, -1] = spectrum[:, -1] = 0  # what is read beyond the end
+        return cls(envelope, spectrum)
+
+
+class Shaft(NamedTuple):
+    stated_hz: Samples
+    ratio: Samples  # found over stated
+    envelope: Samples  # (n, 16) levels of its harmonics
+    spectrum: Samples
+
+
+def decibels(level: Samples) -> Samples:
+    """An envelope level as dB above the floor."""
+    return 10 * np.log10(np.maximum(np.expm1(level + _NOISE_LEVEL), 1e-3))
+
+
+def read(levels: Samples, hz: Floats, step_hz: float = STEP_HZ) -> Samples:
+    """Each row's levels at that row's frequencies, which may have any shape."""
+    count, points = levels.shape
+    at = np.minimum(np.abs(hz) * (1 / step_hz) + 0.5, points - 1).astype(np.intp)
+    at += (np.arange(count) * points).reshape(-1, *[1] * (hz.ndim - 1))
+    return levels.take(at)
+
+
+def find_shaft(levels: Levels, stated_hz: Samples) -> Shaft:
+    """Levels are capped, so that many harmonics outvote a few strong lines that are not the shaft's."""
+    hz = stated_hz[:, None, None] * (_RATIOS[:, None] * _SHAFT_HARMONICS)
+    envelope, spectrum = read(levels.envelope, hz), read(levels.spectrum, hz, BIN_HZ)
+    votes = (envelope.clip(0, 2) + (spectrum - 0.5).clip(0, 2.5)).sum(axis=2)
+    best = (votes - 20 * abs(_RATIOS - 1)).argmax(axis=1)
+    rows = np.arange(len(best))
+    return Shaft(stated_hz, _RATIOS[best], envelope[rows, best], spectrum[rows, best])
+
+
+def _unexplained(envelope: Samples, shaft_hz: Samples) -> Samples:
+    """The envelope spectrum with each shaft harmonic lowered by what its neighbours lead one to expect."""
+    teeth = np.maximum(read(envelope, shaft_hz[:, None] * np.arange(66, dtype=np.float32)), 0)
+    teeth[:, 0] = teeth[:, 2]
+    expected = np.zeros_like(teeth)
+    expected[:, 1:-1] = np.minimum(teeth[:, 1:-1], (teeth[:, :-2] + teeth[:, 2:]) / 2)
+    order = np.arange(POINTS, dtype=np.float32) * (STEP_HZ / shaft_hz[:, None])
+    on_tooth = (2 - abs(order - np.rint(order)) * (shaft_hz[:, None] / BIN_HZ)).clip(0, 1)
+    return np.minimum(envelope, np.maximum(envelope - on_tooth * read(expected, order, 1), 0))
+
+
+def find_faults(levels: Levels, shaft: Shaft, orders: Samples) -> Samples:
+    """(n, FAULTS, CLUES): for each fault, its best comb within the search, described the same way."""
+    envelope, shaft_hz = levels.envelope, (shaft.stated_hz * shaft.ratio)[:, None]
+    stated_hz = shaft.stated_hz[:, None] * orders[:, :3]
+    combs = stated_hz[..., None, None] * (_RATIOS[:, None] * _HARMONICS)
+    votes = read(_unexplained(envelope, shaft_hz[:, 0]), combs) @ _HARMONIC_WEIGHTS
+    ratio = _RATIOS[(votes - 10 * abs(_RATIOS - 1)).argmax(axis=2)]
+    line_hz = (stated_hz * ratio)[..., None]
+    harmonics = read(envelope, line_hz * _HARMONICS)
+
+    # The load on a race's spall varies at shaft speed, and that on a ball's at cage speed.
+    modulator_hz = (shaft.stated_hz[:, None] * ratio)[..., None]
+    modulator_hz[:, 2, 0] *= orders[:, 3]
+    offsets_hz = modulator_hz[..., None] * np.array([-1, 1, -2, 2], np.float32)
+    side_hz = (line_hz * _HARMONICS[:3])[..., None] + offsets_hz
+    sidebands = np.maximum.reduce([read(envelope, side_hz + slip) for slip in (-STEP_HZ, 0, STEP_HZ)])
+
+    multiple = np.maximum(np.rint(line_hz / shaft_hz[..., None]), 1)
+    off_shaft_hz = abs(line_hz - multiple * shaft_hz[..., None])[..., 0]
+    others = _SHAFT_HARMONICS % multiple != 0  # shaft harmonics that cannot be this fault's lines
+    slip = ratio - shaft.ratio[:, None]
+    doubts = [
+        (ratio - 1) / SPEED_UNIT,
+        sidebands[..., 2:].mean(axis=(2, 3)) / 2,
+        read(envelope, line_hz * _BETWEEN[0, ::2]).mean(axis=2) / 2,
+        read(envelope, line_hz[..., None] * _BETWEEN).mean(axis=3).max(axis=2),
+        (others * shaft.envelope[:, None]).mean(axis=2),
+        (others * shaft.spectrum[:, None]).mean(axis=2),
+        np.exp(-(off_shaft_hz**2)),
+        np.exp(-off_shaft_hz / 3),
+        np.exp(-((abs(line_hz - _MAINS_HZ).min(axis=2) / 0.6) ** 2)),
+        np.minimum(abs(slip) * 20, 1),
+        slip.clip(-0.03, 0.03) * 15,
+        abs(ratio - 1) / SPEED_UNIT,
+        np.broadcast_to(envelope[:, 6:].max(axis=1, keepdims=True) / 2 - 1, ratio.shape),
+        np.log(line_hz[..., 0] / 100) / 2,
+    ]
+    plain = [
+        harmonics[..., :3],
+        sidebands[..., :2].mean(axis=3),
+        read(envelope, modulator_hz * _HARMONICS[:3]),
+    ]
+    return np.concatenate(
+        [*(part / 2 for part in plain), np.stack(doubts, axis=2), harmonics[..., 3:] / 2], axis=2
+    )
