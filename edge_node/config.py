@@ -1,5 +1,7 @@
 """A gateway's config file."""
 
+import ipaddress
+import re
 from collections import Counter
 from pathlib import Path
 from typing import Annotated
@@ -11,11 +13,52 @@ from edge_node.diagnosis.machines import Alarms, Facts, Id, Machine, Point, Posi
 from edge_node.federation.config import Membership
 from edge_node.ingest.sensors import Sensor
 from protocol.errors import InputError
-from protocol.files import Settings
+from protocol.files import Settings, read_secret
 from protocol.influx import Influx
 from protocol.link import Broker
 
-__all__ = ["Alarms", "EdgeConfig", "Machine", "Point", "Storage"]
+__all__ = ["Alarms", "EdgeConfig", "Machine", "Page", "Point", "Storage", "is_loopback"]
+
+_SHORTEST_PASSWORD = 12
+
+
+def is_loopback(host: str | None) -> bool:
+    try:
+        return ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        return host == "localhost"
+
+
+def _check_url(key: str, url: str | None) -> None:
+    if url is not None and ((parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname):
+        raise InputError(f"`{key}` is not an http:// or https:// address")
+
+
+class Page(Settings, frozen=True):
+    enabled: bool = True
+    listen: str = "127.0.0.1:8750"
+    password_file: Path | None = None
+    url: str | None = None
+    """Where its readers find it, for links."""
+
+    def __post_init__(self) -> None:
+        _check_url("url", self.url)
+        hosts = [self.address[0], *([urlsplit(self.url).hostname] if self.url else [])]
+        if self.enabled and self.password_file is None and not all(map(is_loopback, hosts)):
+            raise InputError("a page that is not on loopback alone needs a `password_file`")
+
+    @property
+    def address(self) -> tuple[str, int]:
+        parts = re.fullmatch(r"(\[[0-9A-Fa-f:.]+\]|[\w.-]+):([0-9]{1,5})", self.listen)
+        if not parts or int(parts[2]) > 65_535:
+            raise InputError(f"`listen` is an address and a port, as in 127.0.0.1:8750, not {self.listen!r}")
+        return parts[1].strip("[]"), int(parts[2])
+
+    def password(self) -> str | None:
+        password = read_secret(self.password_file)
+        if password is not None and len(password) < _SHORTEST_PASSWORD:
+            raise InputError(f"{self.password_file}: a password needs {_SHORTEST_PASSWORD} characters")
+        return password
 
 
 class Storage(Settings, frozen=True):
@@ -38,6 +81,7 @@ class EdgeConfig(Settings, frozen=True):
     report_every_s: Annotated[float, Meta(ge=0.1, le=60)] = 5.0
     alarms: Alarms = Alarms()
     storage: Storage = Storage()
+    page: Page = Page()
     machines: list[Machine] = []  # noqa: RUF012 (msgspec copies it)
 
     def __post_init__(self) -> None:
@@ -45,10 +89,21 @@ class EdgeConfig(Settings, frozen=True):
         for kind, names in (("machine", [machine.name for machine in self.machines]), ("point", points)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise InputError(f"{kind} {twice[0]!r} is named twice")
-        if self.webhook_url is not None:
-            parts = urlsplit(self.webhook_url)
-            if parts.scheme not in ("http", "https") or not parts.hostname:
-                raise InputError("`webhook_url` is not an http:// or https:// address")
+        _check_url("webhook_url", self.webhook_url)
+
+    @property
+    def page_url_file(self) -> Path:
+        """Where the page writes its address, once it listens."""
+        return self.data_dir / "page.url"
+
+    def page_url(self) -> str:
+        """With no slash at the end. Empty if there is no page, or its port is not settled yet."""
+        if not self.page.enabled:
+            return ""
+        try:
+            return (self.page.url or self.page_url_file.read_text(encoding="utf-8")).rstrip("/\n")
+        except FileNotFoundError:
+            return ""
 
     @property
     def facts(self) -> list[Facts]:

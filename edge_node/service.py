@@ -1,6 +1,7 @@
 """The gateway. The main thread turns messages into diagnoses and never waits for a disk or a web server.
 
-A second thread does the bookkeeping, one more delivers to each destination, and training is another process.
+A second thread does the bookkeeping, and one more delivers to each destination. Training and the page are
+processes of their own.
 """
 
 import gc
@@ -25,7 +26,7 @@ from edge_node.outputs.couriers import BrokerCourier, Courier, InfluxCourier, We
 from edge_node.outputs.measurements import status_lines
 from edge_node.outputs.messages import FORMAT, diagnosis_message, status_topic, topic
 from edge_node.outputs.recorder import Recorder
-from edge_node.service_training import Supervisor
+from edge_node.service_children import Supervisor
 from edge_node.store import Store, exclusive
 from edge_node.store.outbox import RELEARN
 from edge_node.store.status import GatewayStatus, by_machine
@@ -42,11 +43,12 @@ _BACKLOG_MESSAGES, _BACKLOG_BYTES = 250, 2 << 20
 def serve(config_file: Path) -> None:
     """Run until SIGTERM or Ctrl-C."""
     config = load_settings(config_file, EdgeConfig)
+    if config.page.enabled:
+        config.page.password()
     store, sensors = Store(config.data_dir), Sensors(config.sensors)
     with exclusive(store.folder), Link(config.broker, f"fedvib-{config.name}-live", sensors.topics) as link:
-        gateway = Gateway(
-            config, store, sensors, link, Supervisor(config_file) if config.federation else None
-        )
+        config.page_url_file.unlink(missing_ok=True)
+        gateway = Gateway(config, store, sensors, link, config_file)
         for number in (signal.SIGINT, signal.SIGTERM):
             signal.signal(number, lambda *_: gateway.stop())
         # By default another thread may keep the interpreter for 5 ms, and a full collection takes longer.
@@ -57,10 +59,13 @@ def serve(config_file: Path) -> None:
 
 class Gateway:
     def __init__(
-        self, config: EdgeConfig, store: Store, sensors: Sensors, link: Link, training: Supervisor | None
+        self, config: EdgeConfig, store: Store, sensors: Sensors, link: Link, config_file: Path
     ) -> None:
         self._config, self._store, self._sensors, self._link = config, store, sensors, link
-        self._training = training
+        self._training = (
+            Supervisor("training", "edge_node.federation", config_file) if config.federation else None
+        )
+        self._page = Supervisor("page", "edge_node.page", config_file) if config.page.enabled else None
         if config.model:
             adopt_model(store, config.model)
         self._model, self._active = active_model(store), store.models.active()
@@ -92,7 +97,7 @@ class Gateway:
         books = threading.Thread(target=self._keep_books, name="bookkeeping")
         others: list[Courier | Supervisor] = [
             *self._recorder.couriers,
-            *([self._training] if self._training else []),
+            *filter(None, (self._training, self._page)),
         ]
         threads = [books, *others]
         for each in threads:
@@ -222,7 +227,7 @@ class Gateway:
         self._statuses.append((status_topic(name), msgspec.json.encode(status)))
         self._link.wake()
         if self._config.influx:
-            self._recorder.write([*status_lines(status, machines, points, unclosed)])
+            self._recorder.write([*status_lines(status, machines, points, unclosed, self._config.page_url())])
         self._store.status.save(status, points)
 
     def _status(self) -> GatewayStatus:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from paho.mqtt.client import topic_matches_sub
 
-from edge_node.config import EdgeConfig
+from edge_node.config import EdgeConfig, Page
 from edge_node.diagnosis.acceptance import active_model
 from edge_node.diagnosis.model import Model
 from edge_node.diagnosis.monitor import Monitor, Result
@@ -36,6 +36,8 @@ def check(config: EdgeConfig, listen_s: float) -> Iterator[Outcome]:
     yield (
         model := _attempt("model", lambda: f"{(found := _model(config)).version}: {', '.join(found.classes)}")
     )
+    if config.page.enabled:
+        yield _attempt("page", lambda: _try_page(config.page))
     if influx := config.influx:
         yield _attempt("InfluxDB", lambda: _try_influx(config.name, influx))
     if federation := config.federation:
@@ -55,6 +57,10 @@ def _attempt(subject: str, action: Callable[[], str]) -> Outcome:
 def _try_store(config: EdgeConfig) -> str:
     with tempfile.TemporaryFile(dir=Store(config.data_dir).folder):
         return f"{config.data_dir} can be written"
+
+
+def _try_page(page: Page) -> str:
+    return f"on {page.listen}, {'with' if page.password() else 'without'} a password"
 
 
 def _model(config: EdgeConfig) -> Model:

@@ -10,7 +10,7 @@ from typing import Any, Self
 import msgspec
 
 from cloud_aggregator.config import AggregatorConfig
-from edge_node.config import EdgeConfig
+from edge_node.config import EdgeConfig, Page
 from edge_node.federation import folder as files
 from edge_node.federation.config import Membership
 from protocol.errors import InputError
@@ -73,6 +73,7 @@ class Fleet:
         self.add(AGGREGATOR, [*FEDVIB, "aggregator", "--config", self.config_file(AGGREGATOR)])
 
     def add_gateway(self, name: str, membership: Membership, **options: Any) -> None:
+        options.setdefault("page", Page(enabled=False))
         config = EdgeConfig(
             self.gateway(name), self.data(name), self.broker, federation=membership, **options
         )

@@ -56,6 +56,7 @@ def status_lines(
     machines: Sequence[MachineStatus],
     points: Sequence[PointStatus],
     unclosed: Sequence[Case],
+    page_url: str = "",
 ) -> Iterator[str]:
     tags, time_ns = {"gateway": status.gateway}, status.time_ns
     health = {
@@ -83,6 +84,7 @@ def status_lines(
             "case_id": case.id if case else 0,
             "case_status": case.status if case else "",
             "case_summary": case.summary if case else "",
+            "page_url": page_url,
         }
         yield line("machine_state", tags | {"machine": machine.machine}, _state(machine) | about, time_ns)
     for each in points:

@@ -7,6 +7,7 @@ import msgspec
 
 from edge_node.machinery import STANDARD_CLASSES
 from edge_node.store.database import Database
+from edge_node.store.times import parse_time
 from edge_node.store.waveforms import RUNNING
 from protocol.errors import InputError
 
@@ -68,6 +69,15 @@ class Labels:
                 self._db.run("INSERT INTO labels VALUES (NULL, ?, ?, ?, ?, ?, ?)", *row)
                 touched += len(self._db.run(f"{update} RETURNING id", label, point, start_ns, end_ns))
         return touched
+
+    def mark_past(
+        self, points: Sequence[str], start: str, end: str, label: str | None, note: str, now_ns: int
+    ) -> tuple[int, int, int]:
+        """`mark`, with times as a person typed them. Returns both times, and the count of waveforms."""
+        start_ns, end_ns = parse_time(start, now_ns), parse_time(end, now_ns)
+        if end_ns > now_ns:
+            raise InputError(f"the end, {end}, is in the future, and only the past can be labelled")
+        return start_ns, end_ns, self.mark(points, start_ns, end_ns, label, note)
 
     def all(self) -> list[Label]:
         """In the order given: where two overlap, the later one holds."""

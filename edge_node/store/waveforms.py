@@ -89,6 +89,16 @@ class Waveforms:
     def latest(self, point: str) -> Waveform | None:
         return next(iter(self.where("point = ? ORDER BY serial DESC LIMIT 1", point)), None)
 
+    def nearest(self, point: str, time_ns: int) -> Waveform | None:
+        condition = "point = ? ORDER BY abs(start_ns - ?) LIMIT 1"
+        return next(iter(self.where(condition, point, min(max(time_ns, 0), _LAST))), None)
+
+    def neighbours(self, waveform: Waveform) -> list[Waveform | None]:
+        """The one captured before it at its point, and the one after."""
+        sides = "id < ? ORDER BY serial DESC", "id > ? ORDER BY serial"
+        found = (self.where(f"point = ? AND {side} LIMIT 1", waveform.point, waveform.id) for side in sides)
+        return [next(iter(rows), None) for rows in found]
+
     def reference(self, point: str) -> Waveform | None:
         """A healthy waveform to compare with."""
         return next(iter(self.where("point = ? AND reference", point)), None)

@@ -58,6 +58,8 @@ def run(arguments: argparse.Namespace) -> None:
             print_table(("case", "machine", "status", "opened", "found", "findings"), rows, "No cases.")
         case "show":
             _show(store, store.cases.get(arguments.case))
+            if url := config.page_url():
+                print(f"\n{url}/cases/{arguments.case}")
         case "acknowledge":
             _show(store, store.cases.acknowledge(arguments.case, now_ns, arguments.note))
         case "shelve":

@@ -24,7 +24,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from edge_node.store.times import format_time, parse_time
+    from edge_node.store.times import format_time
 
     (config, store), now_ns = open_store(arguments), time.time_ns()
     points = arguments.point or (config.points_of(arguments.machine) if arguments.machine else [])
@@ -49,9 +49,8 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if not (all(given) and points):
         raise InputError("give a label or --remove, with --point or --machine, --start and --end")
-    start_ns, end_ns = parse_time(arguments.start, now_ns), parse_time(arguments.end, now_ns)
-    if end_ns > now_ns:
-        raise InputError(f"--end {arguments.end} is in the future, and only the past can be labelled")
-    count = store.labels.mark(points, start_ns, end_ns, arguments.label, arguments.note)
+    start_ns, end_ns, count = store.labels.mark_past(
+        points, arguments.start, arguments.end, arguments.label, arguments.note, now_ns
+    )
     outcome = "now without a label" if arguments.remove else f"labelled {arguments.label}"
     print(f"{format_time(start_ns)} to {format_time(end_ns)}: {count} stored waveforms {outcome}.")

@@ -13,7 +13,7 @@ import pytest
 
 from benchmarks.live_gateway import LiveGateway, pumps
 from benchmarks.outages import kill_each
-from edge_node.config import Alarms
+from edge_node.config import Alarms, Page
 from edge_node.diagnosis.acceptance import offer_model
 from edge_node.federation.config import Membership
 from edge_node.ingest.block import Block, encode_block
@@ -240,7 +240,7 @@ def test_a_sensor_set_to_3200_hz_that_delivers_320_is_flagged_and_a_retained_wav
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGTERM])
 def test_training_is_restarted_and_ends_with_the_gateway(tmp_path, broker_url, ending):
     federation = Membership(Broker(broker_url), tmp_path / "federation")
-    with LiveGateway(tmp_path, broker_url, [], federation=federation) as gateway:
+    with LiveGateway(tmp_path, broker_url, [], federation=federation, page=Page(enabled=False)) as gateway:
         (child,) = gateway.wait(gateway.process.children)
         if ending == signal.SIGTERM:
             child.kill()

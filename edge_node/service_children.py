@@ -1,4 +1,4 @@
-"""Keeps the training process running beside the gateway. That process owns the federation's link."""
+"""Keeps the training process and the page running beside the gateway, at a lower priority."""
 
 import contextlib
 import logging
@@ -14,10 +14,20 @@ log = logging.getLogger(__name__)
 _MAX_BACKOFF_S = 60.0
 
 
+def end_with_gateway() -> None:
+    """For the child to call. Every file is replaced whole, so there is nothing to finish."""
+
+    def wait() -> None:
+        os.read(sys.stdin.fileno(), 1)
+        os._exit(0)
+
+    threading.Thread(target=wait, daemon=True).start()
+
+
 class Supervisor(threading.Thread):
-    def __init__(self, config_file: Path) -> None:
-        super().__init__(name="training")
-        self._command = [sys.executable, "-m", "edge_node.federation", str(config_file)]
+    def __init__(self, name: str, module: str, config_file: Path) -> None:
+        super().__init__(name=name)
+        self._command = [sys.executable, "-m", module, str(config_file)]
         self.running = False
         self.stopping = threading.Event()
 
@@ -32,7 +42,7 @@ class Supervisor(threading.Thread):
             self.running = False
             wait_s = 1.0 if time.monotonic() - started > _MAX_BACKOFF_S else min(2 * wait_s, _MAX_BACKOFF_S)
             if not self.stopping.is_set():
-                log.warning("the training process %s; starting it again in %g s", ending, wait_s)
+                log.warning("the %s process %s; starting it again in %g s", self.name, ending, wait_s)
             self.stopping.wait(wait_s)
 
     def _run_once(self) -> int:
