@@ -1,7 +1,7 @@
 """Train a federation as `simulate` does, then show its gateways diagnosing replayed live streams."""
 
 import argparse
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--data", type=Path, metavar="MANIFEST", help="default: synthetic machines")
     parser.add_argument("--out", type=Path, default=Path("demo"), metavar="DIR", help="default: demo")
-    parser.add_argument(
+    length = parser.add_mutually_exclusive_group()
+    length.add_argument(
         "--duration", type=float, default=10, metavar="SECONDS", help="of live diagnosis; default: 10"
     )
+    length.add_argument("--keep", action="store_true", help="run until Ctrl-C, to look round the page")
     parser.add_argument("--rounds", type=int, metavar="N", help="default: the model's own")
     parser.add_argument("--broker", metavar="URL", help="default: start Mosquitto, or else amqtt")
 
@@ -48,15 +50,21 @@ def run(arguments: argparse.Namespace) -> int:
             else:
                 streams = {label: demo_stream(label, seconds=30, seed=1) for label in DEMO_CLASSES}
             machines = demo.choose_machines(simulation, streams)
-            fleet = stack.enter_context(simulation.fleet(demo.gateway_options(machines)))
+            facts = {} if arguments.data else demo.SYNTHETIC_FACTS
+            fleet = stack.enter_context(simulation.fleet(demo.gateway_options(machines, **facts)))
             report = simulation.train(fleet)
         print(report.summary(out), *demo.await_models(fleet, report.model_version), "", sep="\n", flush=True)
-        with Live(_table(machines), console=console) as live:
-            demo.watch(fleet, machines, arguments.duration, lambda: live.update(_table(machines)))
+        url = demo.open_page(fleet, machines, streams.get("healthy"))
+        ending = "Ctrl-C ends the demo" if arguments.keep else "--keep leaves it running"
+        print(f"The page of {machines[0].plant} is at {url} ({ending}).\n", flush=True)
+        duration_s, endings = (None, [KeyboardInterrupt]) if arguments.keep else (arguments.duration, [])
+        with Live(_table(machines), console=console) as live, suppress(*endings):
+            demo.watch(fleet, machines, duration_s, lambda: live.update(_table(machines)))
     faults = [each for each in machines if each.new_to_plant and each.recording.label != "healthy"]
-    right = [each for each in faults if each.right]
+    plants = {each.plant for each in faults}
+    right = plants - {each.plant for each in faults if not each.right}
     print(
-        f"\n{len(right)} of {len(faults)} plants correctly diagnosed, live, a fault that they had never had."
+        f"\n{len(right)} of {len(plants)} plants correctly diagnosed, live, a fault that they had never had."
     )
     return 0 if any(each.right for each in machines) else 1
 
