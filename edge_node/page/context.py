@@ -3,7 +3,7 @@
 import time
 from typing import cast
 
-from flask import abort, current_app
+from flask import abort, current_app, g
 from werkzeug.local import LocalProxy
 
 from edge_node.config import EdgeConfig
@@ -16,8 +16,9 @@ store = cast(Store, LocalProxy(lambda: current_app.extensions["store"]))
 
 
 def points() -> list[PointStatus]:
-    reported = store.status.points(time.time_ns())
-    return reported or [PointStatus(f.machine, f.point, reason="no window yet") for f in config.facts]
+    if "points" not in g:
+        g.points = store.status.points(time.time_ns())
+    return g.points or [PointStatus(f.machine, f.point, reason="no window yet") for f in config.facts]
 
 
 def find_point(point: str) -> PointStatus:

@@ -45,6 +45,7 @@ def plots(
         Cursor(*_BEARING_LINES[part], order, 6 if named else 3, part == named if named else part != "cage")
         for part, order in orders.items()
     ]
+    bearing = [cursor._replace(height=1.0) if named and cursor.shown else cursor for cursor in bearing]
     shaft = Cursor("1×", "#667085", 1.0, order=1, harmonics=3)
     mesh = [Cursor("GMF", "#8a6d1d", 1.0, order=gear_teeth, harmonics=3)] if gear_teeth else []
     hidden = [cursor._replace(shown=False) for cursor in bearing]

@@ -27,6 +27,7 @@ def spectrum(samples: np.ndarray, rate_hz: float) -> Curve:
     # Padded twofold, so that a tone between two bins loses 4 % at most.
     size = fft.next_fast_len(2 * len(samples), real=True)
     lines = fft.rfft((samples - np.average(samples, weights=taper)) * taper, size)
+    lines[0] = np.nan  # the mean is gone, and a zero would stretch a log scale
     return Curve(rate_hz / size, np.abs(lines) * np.sqrt(2) / taper.sum())
 
 

@@ -9,7 +9,7 @@ from playwright.sync_api import expect
 
 from benchmarks.page import chromium, fill, report, serving
 from edge_node.machinery import Bearing
-from tests.servers import need
+from tests.servers import free_port, need
 
 NAME = "<img src=x onerror=alert({})><b>\"Süd\" & 'Co'</b></script>"
 
@@ -132,11 +132,19 @@ def test_a_form_on_another_origin_changes_nothing(page, plant):
 
 def test_the_overview_is_live_and_never_stays_green(page, tmp_path):
     (tmp_path / "password").write_text("correct horse Süd\n", encoding="utf-8")
-    config, store = fill(tmp_path, 3, password_file=tmp_path / "password")
+    listen = f"127.0.0.1:{free_port()}"
+    settings = {"listen": listen, "url": f"http://{listen}/north/", "password_file": tmp_path / "password"}
+    config, store = fill(tmp_path, 3, **settings)
     states = page.locator("#machines .state")
     with serving(config) as url:
         page.goto(url.replace("//", "//anyone:correct%20horse%20S%C3%BCd@"))
         expect(states).to_have_text(["Fault", "OK", "OK"])
+        page.get_by_text("1 · Open").click()
+        expect(page.locator("#envelope .legend")).to_contain_text("BPFO")
+        press(page, "Acknowledge")
+        expect(page.locator("h1 .status")).to_have_text("Acknowledged")
+        assert page.url.endswith("/north/cases/1")
+        page.get_by_role("link", name="Machines").click()
         page.get_by_role("searchbox").fill("half typed")
         points = store.status.points(time.time_ns())
         report(
