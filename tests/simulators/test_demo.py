@@ -1,8 +1,8 @@
-import time
 import urllib.request
 
 import pytest
 
+from edge_node.diagnosis.acceptance import offer_model
 from edge_node.store import Store
 from protocol.link import Broker
 from simulators import demo
@@ -16,16 +16,15 @@ def test_the_first_plants_page_gets_a_case_with_a_healthy_past(tmp_path, broker_
     machines = [
         demo.LiveMachine("north", label, f"p{k}", streams[label], True) for k, label in enumerate(streams)
     ]
-    # This model sees nothing, so the case comes from the baseline that the healthy past gave.
-    (model := tmp_path / "model.onnx").write_bytes(constant_model("healthy"))
     options = demo.gateway_options(machines, **demo.SYNTHETIC_FACTS)["north"]
     with Fleet(tmp_path, tmp_path / "logs", Broker(broker_url), ["north"]) as fleet:
-        fleet.add_gateway("north", None, model=model, **options)
+        fleet.add_gateway("north", None, **options)
         fleet.start()
         store = Store(fleet.data("north"))
-        while not (store.status.gateway() and store.status.gateway().listening):
-            fleet.start()
-            time.sleep(0.1)
+        # This model sees nothing, so the case comes from the baseline that the healthy past gave.
+        version = offer_model(store, constant_model("healthy"), "a test").version
+        (note,) = demo.await_models(fleet, version)
+        assert "The demo approved it" in note and store.models.active() == version
         url = demo.open_page(fleet, machines, streams["healthy"])
 
         def until_a_case():
