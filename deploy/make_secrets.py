@@ -1,9 +1,9 @@
 """`python make_secrets.py FOLDER` makes the passwords and the token that a site lacks. It changes none."""
 
-import base64
 import hashlib
 import secrets
 import sys
+from base64 import b64encode
 from pathlib import Path
 
 from protocol.files import read_secret, replace_file
@@ -27,7 +27,7 @@ def _entry(user: str, password: str) -> bytes:
         sys.exit(f"mqtt-{user}.password is empty: remove it to get a new one")
     salt = secrets.token_bytes(12)
     digest = hashlib.pbkdf2_hmac("sha512", password.encode(), salt, _ITERATIONS)
-    return b"%b:$7$%d$%b$%b\n" % (user.encode(), _ITERATIONS, *map(base64.b64encode, (salt, digest)))
+    return b"%b:$7$%d$%b$%b\n" % (user.encode(), _ITERATIONS, b64encode(salt), b64encode(digest))
 
 
 if __name__ == "__main__":

@@ -58,7 +58,8 @@ def set_up(root: Path) -> None:
 
 def _enrol(root: Path) -> None:
     """The steps of `fedvib enrol`. One process sees every fingerprint, so nobody reads them out."""
-    founder, *others = (*LABELS, AGGREGATOR, BROKER)
+    names = [*LABELS, AGGREGATOR, BROKER]
+    founder, others = names[0], names[1:]
     try:
         register = Register(root / founder / "federation")
     except InputError:

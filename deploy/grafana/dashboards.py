@@ -66,10 +66,9 @@ def _cases(where: str, width: int) -> Json:
     return table("Open cases", query, columns, "Evidence", (width, 6), about)
 
 
-def _last_report(measurement: str, field: str, tag: str, width: int) -> Json:
+def _last_report(measurement: str, field: str, tag: str) -> Json:
     query = f'SELECT last("{field}") FROM {measurement} WHERE {chosen(tag)} AND {KNOWN} GROUP BY {tag}'
-    columns = {"Time": AGO, "last": HIDDEN, "gateway": _TO_GATEWAY}
-    return table("Last report", query, columns, size=(width, 6))
+    return table("Last report", query, {"Time": AGO, "last": HIDDEN, "gateway": _TO_GATEWAY}, size=(6, 6))
 
 
 def plant() -> Json:
@@ -83,7 +82,7 @@ def plant() -> Json:
         [
             table("Machines", machines, columns, "State", (24, 11), _STATE_ABOUT),
             _cases(where, 18),
-            _last_report("gateway", "listening", "gateway", 6),
+            _last_report("gateway", "listening", "gateway"),
             timeline("Timeline", worst, "$tag_gateway: $tag_machine", STATE_WORDS, 11),
         ],
     )
@@ -176,7 +175,7 @@ def gateway() -> Json:
         [variable("gateway", "gateway")],
         [
             table("Now", now, {"State": coloured(_LISTENING)}, size=(18, 6)),
-            _last_report("gateway", "listening", "gateway", 6),
+            _last_report("gateway", "listening", "gateway"),
             *map(latency, (50, 95, 99)),
             health("Lag", "s", _each("max({})", lag_s="behind with messages", data_age_s="age of data")),
             health("Backlog on disk", "bytes", "max(backlog_bytes) AS waiting"),
@@ -213,7 +212,7 @@ def federation() -> Json:
         [variable("federation", "federation")],
         [
             table("Aggregator", now, {"State": coloured(running)}, size=(18, 6)),
-            _last_report("federation", "members", "federation", 6),
+            _last_report("federation", "members", "federation"),
             trend("Progress", "none", _each("last({})", step="step", steps="of"), "federation"),
             trend("Time a round", "s", "mean(seconds) AS mean, max(seconds) AS longest"),
             trend("Plants in a round", "none", "min(summed) AS summed, max(voided) AS voided"),

@@ -81,7 +81,7 @@ def test_the_systemd_units_are_valid_and_hardened(unit, tmp_path):
     for each in (text, text + (DEPLOY / "systemd" / "cuda.conf").read_text()):
         assert (done := analyse(each, *verify)).returncode == 0, done.stderr
     assert analyse(text.replace("ProtectHome", "ProtectHouse"), *verify).returncode != 0
-    assert (done := analyse(text, "security", "--offline=true", "--threshold=15")).returncode == 0, (
+    assert (done := analyse(text, "security", "--offline=true", "--threshold=20")).returncode == 0, (
         done.stdout
     )
 

@@ -28,7 +28,6 @@ def leaves(value, path=()):
     return {leaf for key, item in items for leaf in leaves(item, (*path, key))}
 
 
-@pytest.mark.filterwarnings("ignore:Prefer using dashboardv2")
 @pytest.mark.parametrize("name", BOARDS)
 def test_grafanas_own_types_know_every_key(name):
     """They drop a key that they do not know, and refuse an unknown choice."""
