@@ -55,5 +55,7 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"fedvib: {error}", file=sys.stderr)
         sys.exit(2)
+    except ModuleNotFoundError as error:
+        sys.exit(f"fedvib: this command needs {error.name}, which this installation leaves out")
     except KeyboardInterrupt:
         sys.exit(130)

@@ -10,7 +10,7 @@ from hypothesis import HealthCheck, settings
 from simulators.broker import LocalBroker
 from tests.servers import need
 
-pytest_plugins = ["tests.influx_server"] if Path(__file__).with_name("influx_server.py").exists() else []
+pytest_plugins = ["tests.influx_server"]
 
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=[HealthCheck.too_slow]
