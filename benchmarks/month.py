@@ -22,7 +22,8 @@ DAY_S, SHIFT_S, COUNT = 86_400, 8 * 3600, 8192
 
 
 class Drive:
-    def __init__(self, number, seed, fails_at_s=np.inf):
+    def __init__(self, number, seed, fails_at_s=np.inf, floor_g=0.002):
+        self.floor_g = floor_g
         self.rng = rng = np.random.default_rng([seed, number])
         self.fails_at_s, self.kind = fails_at_s, ("fixed", "reported", "unseen")[number % 3]
         self.top_hz, self.bearing = (
@@ -52,7 +53,7 @@ class Drive:
         rng, shift = self.rng, int(seconds // SHIFT_S)
         working = shift % 3 < self.shifts and (self.weekends or seconds // DAY_S % 7 < 5)
         noise = rng.standard_normal((2, COUNT), np.float32)
-        samples, shaft_hz = 0.002 * noise[0], 0.0
+        samples, shaft_hz = self.floor_g * noise[0], 0.0
         if working:
             # The first snapshot of a shift catches the machine on its way up.
             speed = self.speeds[shift % 999] * (rng.uniform(0.3, 1) if seconds % SHIFT_S == 0 else 1)
@@ -88,10 +89,11 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name, default in {"machines": 20, "failing": 0, "days": 30, "every-minutes": 10, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
+    parser.add_argument("--floor-g", type=float, default=0.002, help="the sensors' own noise")
     parser.add_argument("--model", type=Model.load, help="in place of the starter")
     given = parser.parse_args()
     onsets = [np.inf] * given.machines + [given.days * DAY_S * 2 / 3] * given.failing
-    drives = [Drive(number, given.seed, onset) for number, onset in enumerate(onsets)]
+    drives = [Drive(number, given.seed, onset, given.floor_g) for number, onset in enumerate(onsets)]
     with tempfile.TemporaryDirectory() as folder:
         steps = lambda each: track(each, "month", console=Console(stderr=True), transient=True)  # noqa: E731
         gateway = simulate(Path(folder), drives, given.days, 60 * given.every_minutes, steps, given.model)

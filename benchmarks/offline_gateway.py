@@ -15,7 +15,9 @@ class OfflineGateway:
     def __init__(self, folder, facts, alarms=None, waveform_every_s=60, cap_bytes=1e9):
         self.store = Store(folder)
         learnt = self.store.status.recall("baseline"), self.store.status.recall("findings")
-        self.monitor = Monitor(facts, alarms or Alarms(), active_model(self.store), *learnt)
+        self.store.cases.follow_renames({each.point: each.machine for each in facts})
+        self._alarms = alarms or Alarms()
+        self.monitor = Monitor(facts, self._alarms, active_model(self.store), *learnt)
         self._keeper = Keeper(self.store, waveform_every_s, cap_bytes)
         self.states = Counter()
 
@@ -25,5 +27,6 @@ class OfflineGateway:
         taken = (self.monitor.take(point, block, now_ns) for point, block in blocks.items())
         results = self.monitor.diagnose([stretch for stretches in taken for stretch in stretches])
         self._keeper.keep(self.monitor.observe(results, seconds), now_ns)
+        self._keeper.watch_sensors(self.monitor.statuses(seconds), self._alarms.on_delay_s, seconds, now_ns)
         self.states.update(result.verdict.state for result in results)
         return results

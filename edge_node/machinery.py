@@ -18,13 +18,23 @@ STANDARD_CLASSES = (HEALTHY, "inner_race", "outer_race", "ball")
 _CATALOGUE = {"6203": "8/0.2656/1.122", "6205": "9/0.3126/1.537"}
 
 
+_HEALTHY_WORDS = re.compile(
+    r"healthy?|normal|baseline|good|fine|ok(ay)?|undamaged|false_?(alarm|positive)|(fault|defect)_?free"
+    r"|no_?(fault|defect|damage|problem)s?(_found)?|nothing(_found|_wrong)?|nff"
+)
+
+
 def plain_label(label: str) -> str:
-    return re.sub(r"[\s_-]+", "_", label.strip().casefold())
+    """What a label means: without case and spacing, and `healthy` for every everyday word for that."""
+    plain = re.sub(r"[\s_-]+", "_", label.strip().casefold())
+    return HEALTHY if _HEALTHY_WORDS.fullmatch(plain) else plain
 
 
 def standard_label(label: str) -> str:
-    """Models know `inner_race`, so `Inner race` must not become a class of its own."""
-    return plain_label(label) if plain_label(label) in STANDARD_CLASSES else label.strip()
+    """Models know `inner_race`, so `Inner race` must not be a class of its own. `Normal` keeps its name."""
+    plain = plain_label(label)
+    respelt = plain in STANDARD_CLASSES and (plain != HEALTHY or label.strip().casefold() == HEALTHY)
+    return plain if respelt else label.strip()
 
 
 class FaultOrders(NamedTuple):

@@ -12,15 +12,18 @@ from edge_node.config import EdgeConfig, Page
 from edge_node.diagnosis.acceptance import active_model
 from edge_node.diagnosis.model import Model
 from edge_node.diagnosis.monitor import Monitor, Result
+from edge_node.diagnosis.screening import blindness
 from edge_node.ingest.block import Block
 from edge_node.ingest.sensors import Sensors
 from edge_node.outputs.messages import topic
 from edge_node.store import Store
+from edge_node.store.database import FILE
 from protocol.errors import InputError
 from protocol.influx import Influx, InfluxUnavailable, InfluxWriter, line
 from protocol.link import Broker, Link
 
 _ANSWER_S = 3.0
+_MOST_MEAN_G = 1.5  # gravity, and a cheap sensor's bias
 
 
 class Outcome(NamedTuple):
@@ -55,8 +58,9 @@ def _attempt(subject: str, action: Callable[[], str]) -> Outcome:
 
 
 def _try_store(config: EdgeConfig) -> str:
+    new = "" if (config.data_dir / FILE).exists() else " is new, and"
     with tempfile.TemporaryFile(dir=Store(config.data_dir).folder):
-        return f"{config.data_dir} can be written"
+        return f"{config.data_dir}{new} can be written"
 
 
 def _try_page(page: Page) -> str:
@@ -95,7 +99,6 @@ def _try_broker(name: str, broker: Broker, *, echo: bool) -> str:
 
 def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outcome]:
     sensors, monitor = Sensors(config.sensors), Monitor(config.facts, config.alarms, model)
-    blocks: dict[str, Block] = {}
     results: dict[str, Result] = {}
     heard: set[str] = set()
     with Link(config.broker, _client_id(config.name), sensors.topics) as link:
@@ -103,20 +106,15 @@ def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outco
         deadline = time.monotonic() + listen_s
 
         def known(point: str) -> bool:
-            return point in results and (blocks[point].snapshot or bool(sensors.observed_rate_hz(point)))
+            block = monitor.intakes[point].last
+            return bool(point in results and block and (block.snapshot or sensors.observed_rate_hz(point)))
 
         while not all(map(known, config.sensors)) and (now_s := time.monotonic()) < deadline:
             for message in link.receive(min(0.5, deadline - now_s)):
                 heard.add(message.topic)
-                for point, block in sensors.decode(message.topic, message.payload, time.monotonic()):
-                    if message.retained:
-                        monitor.rejected[point, "retained"] += 1
-                    elif point not in results:
-                        blocks[point] = block
-                        if stretches := monitor.take(
-                            point, block, message.received_ns, sensors.faults.get(point)
-                        ):
-                            results[point] = monitor.diagnose(stretches[:1])[0]
+                for point, stretches in monitor.receive(sensors, message, time.monotonic()):
+                    if point not in results:
+                        results[point] = monitor.diagnose(stretches[:1])[0]
             for request in sensors.take_requests():
                 link.publish(*request)
     sensors.expire(float("inf"))
@@ -126,24 +124,31 @@ def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outco
             for (whose, reason), count in (sensors.rejected + monitor.rejected).items()
             if whose == point
         ]
-        passed, filters = False, sensors.topics_of(point)
-        if result := results.get(point):
-            passed = result.verdict.state != "sensor_fault" and point not in sensors.faults
-            text = f"{_describe_block(blocks[point])}; {_describe_result(result)}"
-            notes += watch.facts.checks_off(result.stretch.shaft_hz)
-        elif point in blocks:
-            gaps = monitor.intakes[point].windower.gaps
-            text = (
-                f"{_describe_block(blocks[point])}, but no whole window in {listen_s:g} s, with {gaps} gaps"
-            )
+        passed, filters, intake = False, sensors.topics_of(point), monitor.intakes[point]
+        if (block := intake.last) and (result := results.get(point)):
+            blind = blindness(block.rate_hz, result.stretch.shaft_hz)
+            wrong = [blind, _wrong_mean(block), intake.clock_error, sensors.faults.get(point)]
+            passed = result.verdict.state != "sensor_fault" and not any(wrong)
+            text = f"{_describe_block(block)}; {_describe_result(result)}"
+            notes += [*filter(None, wrong), *watch.facts.checks_off(result.stretch.shaft_hz)]
+        elif block:
+            text = f"{_describe_block(block)}, but no whole window in {listen_s:g} s"
+            if gaps := intake.windower.gaps:
+                text += f", with {gaps} gaps: if it rests between blocks, set `snapshot = true`"
         elif any(topic_matches_sub(wanted, seen) for wanted in filters for seen in heard):
             text = "messages came, but gave no waveform"
         else:
             text = (
                 f"nothing on {', '.join(filters)} in {listen_s:g} s: is that its topic, and may we read it?"
             )
-        notes += [*monitor.intakes[point].notes(), *filter(None, [sensors.faults.get(point)])]
-        yield Outcome(passed, f"point {point}", text, tuple(notes))
+        notes += [*intake.notes(), *filter(None, [sensors.faults.get(point)])]
+        yield Outcome(passed, f"point {point}", text, tuple(dict.fromkeys(notes)))
+
+
+def _wrong_mean(block: Block) -> str | None:
+    if abs(mean_g := block.samples.mean()) > _MOST_MEAN_G:
+        return f"gravity cannot give a mean of {mean_g:.3g} g: see `unit` and `scale`, or the sensor's bias"
+    return None
 
 
 def _describe_block(block: Block) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from functools import cache
 from itertools import islice
 from pathlib import Path
+from typing import Literal
 
 import msgspec
 import numpy as np
@@ -11,14 +12,18 @@ from numpy.typing import ArrayLike
 
 from edge_node.diagnosis.evidence import Line
 from edge_node.diagnosis.model import Model, State
+from edge_node.diagnosis.screening import QUIET_G, STOPPED_BELOW_G, drifts, is_clipped, is_still
 from edge_node.ingest.block import Block
 from edge_node.ingest.channel import PIECE
 from edge_node.ingest.manifest import Stream, check_range
-from edge_node.machinery import Bearing
+from edge_node.machinery import Bearing, Samples
+from edge_node.signal.indicators import measure
 from edge_node.signal.windows import Window, Windower, raw_length
 from protocol.errors import InputError
 
 _BATCH = 32  # windows
+
+WindowState = State | Literal["stopped"]
 
 
 class TooShort(InputError):
@@ -30,9 +35,10 @@ class WindowDiagnosis(msgspec.Struct, frozen=True):
     end_s: float
     label: str  # the likeliest class, whatever the state
     confidence: float
-    state: State
+    state: WindowState
     probabilities: dict[str, float]
     evidence: tuple[Line, ...]
+    reason: str | None  # why the state is not the model's own
 
 
 _starter = cache(Model.starter)
@@ -50,6 +56,7 @@ def diagnose(
     rpm: float | None = None,
     bearing: str | Bearing | None = None,
     model: Model | str | Path | None = None,
+    g_per_unit: float | None = None,
 ) -> list[WindowDiagnosis]:
     """One diagnosis for each whole window of one channel of acceleration, at any sample rate."""
     signal = np.squeeze(np.asarray(samples))
@@ -59,27 +66,44 @@ def diagnose(
         )
     check_range("rate_hz", rate_hz)
     check_range("rpm", rpm)
-    pieces = (signal[start : start + PIECE].astype(np.float32) for start in range(0, len(signal), PIECE))
-    stream = Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, 0.0)
+    check_range("g_per_unit", g_per_unit)
+    starts, scale = range(0, len(signal), PIECE), g_per_unit or 1
+    pieces = (np.multiply(signal[start : start + PIECE], scale, dtype=np.float32) for start in starts)
+    stream = Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, 0.0, g_per_unit is not None)
     geometry = bearing if bearing is None or isinstance(bearing, Bearing) else Bearing.parse(str(bearing))
     return list(diagnose_stream(model if isinstance(model, Model) else load_model(model), stream, geometry))
 
 
 def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> Iterator[WindowDiagnosis]:
-    """Holds one piece at a time. A signal too slow for the model is never called healthy or faulty."""
-    too_slow = stream.rate_hz < model.min_rate_hz
+    """Holds one piece at a time."""
     done = 0
     windows = _windows(model, stream)
     while batch := list(islice(windows, _BATCH)):
         samples, count = np.stack([window.samples for window in batch]), len(batch)
-        for found in model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count):
+        diagnoses = model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count)
+        for window, found in zip(batch, diagnoses, strict=True):
             start_s = round(stream.start_s + done / stream.rate_hz, 6)
-            done += len(batch[0].raw)
+            done += len(window.raw)
             end_s = round(stream.start_s + done / stream.rate_hz, 6)
-            state = "unknown" if too_slow and found.state != "sensor_fault" else found.state
-            yield WindowDiagnosis(
-                start_s, end_s, found.label, found.confidence, state, found.probabilities, found.evidence
-            )
+            state, reason = _screened(window.raw, stream, model, found.state)
+            shown = found.label, found.confidence, state, found.probabilities, found.evidence
+            yield WindowDiagnosis(start_s, end_s, *shown, reason)
+
+
+def _screened(raw: Samples, stream: Stream, model: Model, state: State) -> tuple[WindowState, str | None]:
+    """As on a gateway, but that no level counts unless the unit is known."""
+    if state == "sensor_fault":
+        return state, "the signal is flat, or a sample is missing"
+    if drifts(raw, stream.rate_hz):
+        return "sensor_fault", "the bias drifts"
+    if stream.rate_hz < model.min_rate_hz:
+        return "unknown", "sampled too slowly for the model"
+    if stream.in_g and raw.std() < QUIET_G:
+        levels = measure(raw[None], stream.rate_hz, [None], [None])[0].indicators
+        if is_still(raw, stream.rate_hz, levels, STOPPED_BELOW_G):
+            return "stopped", "too faint for a running machine"
+    # A severe fault clips too, so clipping only takes `ok` away.
+    return ("unknown", "the signal is clipped") if state == "ok" and is_clipped(raw) else (state, None)
 
 
 def _windows(model: Model, stream: Stream) -> Iterator[Window]:

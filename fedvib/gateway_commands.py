@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from protocol.errors import InputError
+
 if TYPE_CHECKING:
     from edge_node.config import EdgeConfig
     from edge_node.store import Store
@@ -30,10 +32,20 @@ def load_config(arguments: argparse.Namespace) -> "EdgeConfig":
     return load_settings(arguments.config, EdgeConfig)
 
 
-def open_store(arguments: argparse.Namespace) -> "tuple[EdgeConfig, Store]":
+def add_new_class(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--new-class", action="store_true", help="the label is a kind of fault not known yet")
+
+
+def open_store(arguments: argparse.Namespace, create: bool = False) -> "tuple[EdgeConfig, Store]":
+    """An empty store in a mistyped `data_dir` would pass for a plant with nothing to report or to save."""
     from edge_node.store import Store
+    from edge_node.store.database import FILE
 
     config = load_config(arguments)
+    if not (create or (config.data_dir / FILE).exists()):
+        raise InputError(
+            f"there is no store in {config.data_dir}: see `data_dir`, or start the gateway first"
+        )
     return config, Store(config.data_dir)
 
 

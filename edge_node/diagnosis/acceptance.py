@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from edge_node.diagnosis.model import Model
-from edge_node.machinery import Recording
+from edge_node.machinery import HEALTHY, Recording, plain_label
 from edge_node.signal.windows import cut
 from edge_node.store import Store
 from edge_node.store.models import ModelRecord, ModelStatus
@@ -37,7 +37,7 @@ def adopt_model(store: Store, path: Path) -> None:
 def offer_model(store: Store, onnx: bytes, origin: str) -> ModelRecord:
     """Install a model if it does no worse than the one in use on the held-back recordings.
 
-    With none to test on, it waits for approval. The record's `status` and `reason` give the verdict.
+    With no fault among them, it waits for approval. The record's `status` and `reason` give the verdict.
     """
     version = hashlib.sha256(onnx).hexdigest()[:12]
     if (known := store.models.get(version)) and known.status in ("active", "retired", "rolled_back"):
@@ -53,6 +53,8 @@ def offer_model(store: Store, onnx: bytes, origin: str) -> ModelRecord:
     score, to_beat = (sum(recalls.values()) / len(labels) for recalls in (new, old))
     reason = f"it scores {score:.1%} on held-back recordings, against {to_beat:.1%} for {current.version}"
     status: ModelStatus = "active" if score >= to_beat - 1e-9 else "refused"
+    if status == "active" and labels == {HEALTHY}:
+        status, reason = "waiting", f"{reason}, but they hold no fault, so a blind model would pass"
     return store.models.add(version, onnx, origin, status, reason, score)
 
 
@@ -60,7 +62,7 @@ def _recalls(model: Model, recordings: Sequence[Recording]) -> dict[str, float]:
     """For each label, the share of windows that the gateway would show with it."""
     by_label = defaultdict(list)
     for recording in recordings:
-        by_label[recording.label or ""].append(recording)
+        by_label[plain_label(recording.label or "")].append(recording)
     recalls = {}
     for label, group in by_label.items():
         hits = []
@@ -69,7 +71,8 @@ def _recalls(model: Model, recordings: Sequence[Recording]) -> dict[str, float]:
                 part = recording.part(0, min(1.0, _SECONDS_A_RECORDING / recording.seconds))
                 windows = cut(part, model.rate_hz, model.window)
                 facts = [recording.shaft_hz] * len(windows), [recording.bearing] * len(windows)
-                hits += [d.label == label and d.state != "unknown" for d in model.diagnose(windows, *facts)]
+                found = model.diagnose(windows, *facts)
+                hits += [plain_label(each.label) == label and each.state != "unknown" for each in found]
         if hits:
             recalls[label] = float(np.mean(hits))
     return recalls

@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from edge_node.diagnosis.machines import Alarms
+from edge_node.diagnosis.screening import QUIET_G
 from edge_node.signal.indicators import Indicators
 
 _MOST_SAMPLES, _FEWEST_SAMPLES = 256, 20
@@ -60,7 +61,9 @@ class Baseline:
         step = round(math.log(shaft_hz) / _SAME_SPEED) if shaft_hz else None
         if step not in self._by_speed:
             self._by_speed[step] = self._estimate(math.nan if step is None else step * _SAME_SPEED)
-        return self._by_speed[step]
+        usual = self._by_speed[step]
+        # What is so quiet may be a machine that has not started yet, whose start must be learnt, not found.
+        return None if self.share < 1 and usual.levels.acceleration_g < QUIET_G else usual
 
     def _estimate(self, log_speed: float) -> Usual:
         distance = np.nan_to_num(np.abs(np.log(self._samples[:, 0]) - log_speed))

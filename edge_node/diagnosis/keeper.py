@@ -1,13 +1,14 @@
 """Puts period summaries in the store: cases, what each point has learnt, and now and then a waveform."""
 
-import shutil
 from collections.abc import Sequence
 
 from edge_node.diagnosis.watch import Summary
 from edge_node.store import Store
+from edge_node.store.cases import Finding
+from edge_node.store.status import PointStatus
 from edge_node.store.waveforms import Waveform
 
-_RESERVE_BYTES = 200e6
+_SILENCE_FOR_A_CASE_S = 72 * 3600  # some sensors are switched off with their machine for the weekend
 
 
 class Keeper:
@@ -18,6 +19,7 @@ class Keeper:
         # These outlast a failed write, since each comes only when it has changed.
         self._baselines: dict[str, bytes] = {}
         self._findings: dict[str, bytes] = {}
+        self._failed: dict[tuple[str, str], tuple[float, int]] = {}
 
     def keep(self, summaries: Sequence[Summary], now_ns: int) -> None:
         """Raises OSError if the disk is full or nearly so. Waveforms give way first."""
@@ -32,14 +34,27 @@ class Keeper:
                         self._store.cases.report(summary.facts.machine, summary.lasting, now_ns)
             self._baselines, self._findings = {}, {}
         if due := [summary for summary in summaries if self._due(summary)]:
-            if shutil.disk_usage(self._store.folder).free < _RESERVE_BYTES:
-                raise OSError("the disk is nearly full, so no waveforms are kept")
+            self._store.database.need_room(0, "no waveforms are kept")
             with self._store.database.transaction():
                 for summary in due:
                     self._capture(summary)
         if self._unchecked_bytes > self._cap_bytes / 50:
             self._store.waveforms.thin(0.98 * self._cap_bytes)
             self._unchecked_bytes = 0
+
+    def watch_sensors(
+        self, points: Sequence[PointStatus], on_delay_s: float, now_s: float, now_ns: int
+    ) -> None:
+        """A sensor that stays faulty or silent leaves its machine unwatched, which is a finding too."""
+        failed = {(p.point, p.state): p for p in points if p.state in ("sensor_fault", "no_data")}
+        self._failed = {key: self._failed.get(key, (now_s, now_ns)) for key in failed}
+        for key, each in failed.items():
+            since_s, since_ns = self._failed[key]
+            delay_s = max(on_delay_s, each.silent_after_s, _SILENCE_FOR_A_CASE_S * (each.state == "no_data"))
+            if now_s - since_s >= delay_s:
+                text = f"check the sensor: {each.reason}"
+                finding = Finding(each.point, "sensor", each.state, text, 1, 0, since_ns, now_ns)
+                self._store.cases.report(each.machine, [finding], now_ns)
 
     def _due(self, summary: Summary) -> bool:
         point, time_ns = summary.facts.point, summary.stretch.start_ns

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
+from edge_node.diagnosis.screening import STOPPED_BELOW_G
 from edge_node.ingest.sensors import Sensor
 from edge_node.machinery import Bearing
 from protocol.files import Settings
@@ -26,12 +27,12 @@ class Shaft(Settings, frozen=True, kw_only=True):
     """Facts that a machine gives to all its points, and that a point may override."""
 
     rpm: Positive | None = None
-    bearing: str | None = None
+    bearing: str | int | None = None
     gear_teeth: Teeth | None = None
 
     def __post_init__(self) -> None:
         if self.bearing is not None:
-            Bearing.parse(self.bearing)
+            Bearing.parse(str(self.bearing))
 
 
 class Point(Shaft, frozen=True):
@@ -45,7 +46,7 @@ class Machine(Shaft, frozen=True):
     points: Annotated[list[Point], Meta(min_length=1)]
     iso_group: Literal[1, 2] | None = None
     foundation: Literal["rigid", "flexible"] | None = None
-    stopped_below_g: Annotated[float, Meta(ge=0, le=100)] = 0.01
+    stopped_below_g: Annotated[float, Meta(ge=0, le=100)] = STOPPED_BELOW_G
 
 
 class Alarms(Settings, frozen=True):
@@ -71,8 +72,10 @@ class Facts:
     bearing: Bearing | None = None
     gear_teeth: int | None = None
     zone_limits: tuple[float, float, float] | None = None
-    stopped_below_g: float = 0.01
+    stopped_below_g: float = STOPPED_BELOW_G
     silent_after_s: float | None = None
+    fixed_speed: bool = False
+    """The sensor's mapping gives a number for the speed, which says nothing of whether the machine runs."""
 
     @classmethod
     def of(cls, machine: Machine, point: Point) -> "Facts":
@@ -81,11 +84,12 @@ class Facts:
             machine.name,
             point.id,
             rpm / 60 if rpm else None,
-            Bearing.parse(bearing) if bearing else None,
+            Bearing.parse(str(bearing)) if bearing else None,
             point.gear_teeth or machine.gear_teeth,
             ZONE_LIMITS.get((machine.iso_group or 0, machine.foundation or "")),
             machine.stopped_below_g,
             point.silent_after_s,
+            isinstance(point.sensor.rpm or point.sensor.shaft_hz, int | float),
         )
 
     def checks_off(self, shaft_hz: float | None) -> list[str]:

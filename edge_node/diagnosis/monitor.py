@@ -2,7 +2,7 @@
 
 import time
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,8 +12,10 @@ from edge_node.diagnosis.machines import Alarms, Facts
 from edge_node.diagnosis.model import Diagnosis, Model
 from edge_node.diagnosis.watch import Summary, Verdict, Watch
 from edge_node.ingest.block import Block
+from edge_node.ingest.sensors import Sensors
 from edge_node.signal.indicators import Indicators, Measurement, measure
 from edge_node.store.status import PointStatus
+from protocol.link import Message
 
 
 class Result(NamedTuple):
@@ -40,6 +42,17 @@ class Monitor:
         self.watches = {
             f.point: Watch(f, alarms, baselines.get(f.point), findings.get(f.point)) for f in facts
         }
+
+    def receive(
+        self, sensors: Sensors, message: Message, now_s: float
+    ) -> Iterator[tuple[str, list[Stretch]]]:
+        """Each point at which a message completes windows, with those."""
+        for point, block in sensors.decode(message.topic, message.payload, now_s):
+            if message.retained:
+                # The broker's copy of an old waveform says nothing of the machine now.
+                self.rejected[point, "retained"] += 1
+            elif stretches := self.take(point, block, message.received_ns, sensors.faults.get(point)):
+                yield point, stretches
 
     def take(self, point: str, block: Block, arrived_ns: int, defect: str | None = None) -> list[Stretch]:
         """`defect` is what decoding has found wrong with the sensor."""

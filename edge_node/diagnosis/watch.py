@@ -14,13 +14,14 @@ from edge_node.diagnosis.baseline import Baseline, quantile
 from edge_node.diagnosis.intake import Stretch
 from edge_node.diagnosis.machines import Alarms, Facts
 from edge_node.diagnosis.model import Diagnosis
-from edge_node.signal.indicators import Indicators, Measurement
-from edge_node.store.cases import Finding, Line
+from edge_node.diagnosis.screening import QUIET_G, STOPPED_HZ, blindness, is_still, is_under
+from edge_node.signal.indicators import VELOCITY_BAND_HZ, Indicators, Measurement
+from edge_node.signal.line import Line
+from edge_node.store.cases import Finding
 from edge_node.store.status import PointStatus, State, Trend
 
 _FEWEST_PERIODS = 4
-_STOPPED_HZ, _STOPPED_MM_S = 0.5, 0.5
-_LEAST_SILENCE_S = 30.0
+_LEAST_SILENCE_S, _MOST_SILENCE_S = 30.0, 36 * 3600.0  # a longer pause is more likely an outage than a habit
 _MOST_WINDOWS = 256  # of a period, so that a stuck clock cannot make it endless
 
 
@@ -76,13 +77,18 @@ class Watch:
         """The verdict, if the window is not worth diagnosing."""
         if defect := stretch.defect or measured.defect:
             return Verdict("sensor_fault", reason=defect)
-        levels = measured.indicators
-        still = (
-            levels.acceleration_g < self.facts.stopped_below_g and not levels.velocity_mm_s > _STOPPED_MM_S
-        )
-        if still or (stretch.shaft_hz is not None and stretch.shaft_hz < _STOPPED_HZ):
+        levels, reported_hz = measured.indicators, stretch.reported_hz
+        still = is_still(stretch.raw, stretch.rate_hz, levels, self.facts.stopped_below_g)
+        # A PLC may publish only on change, so a speed's age says nothing. Only vibration can contradict it.
+        if _reported_stopped(stretch):
+            return Verdict("stopped") if still or is_under(levels, QUIET_G) else None
+        if not still or blindness(stretch.rate_hz, stretch.shaft_hz):
+            return None
+        if reported_hz is None:
             return Verdict("stopped")
-        return None
+        reason = f"the reported speed is {60 * reported_hz:.0f} rpm, but the sensor feels no machine"
+        # A slow shaft may really be that smooth.
+        return Verdict("sensor_fault" if reported_hz >= VELOCITY_BAND_HZ[0] else "unknown", reason=reason)
 
     def judge(self, stretch: Stretch, measured: Measurement, diagnosis: Diagnosis | None) -> Verdict:
         """The verdict on a window that `screen` let through."""
@@ -106,6 +112,10 @@ class Watch:
             return Verdict("fault", findings[0].name, findings[0].value, findings[0].text, tuple(findings))
         if findings:
             return Verdict("fault", None, None, findings[0].text, tuple(findings))
+        if _reported_stopped(stretch):
+            return Verdict("unknown", reason="the reported speed is 0, but the machine vibrates")
+        if blind := blindness(stretch.rate_hz, stretch.shaft_hz):
+            return Verdict("unknown", reason=blind)
         if measured.clipped:
             return Verdict("unknown", reason="the signal is clipped")
         if diagnosis and diagnosis.state == "unknown":
@@ -125,8 +135,9 @@ class Watch:
         """Take a judged window. `now_s` is any clock that does not jump."""
         if self._latest and now_s - self._latest[1] > stretch.seconds / 2 and not self.facts.silent_after_s:
             self._intervals_s.append(now_s - self._latest[1])
-            self._silence_s = max(_LEAST_SILENCE_S, 3 * statistics.median_low(self._intervals_s))
-        self._latest = verdict, now_s, stretch.shaft_hz
+            usual_s = statistics.median_low(self._intervals_s)
+            self._silence_s = min(max(_LEAST_SILENCE_S, 3 * usual_s), _MOST_SILENCE_S)
+        self._latest = verdict, now_s, stretch.shaft_hz or stretch.reported_hz
         running = verdict.state not in ("stopped", "sensor_fault")
         if running:
             self._period.append((levels, diagnosis, verdict))
@@ -215,7 +226,13 @@ class Watch:
             verdict = Verdict("no_data", reason="the sensor has gone silent" if verdict else "no window yet")
         off = (*self.facts.checks_off(shaft_hz), *notes)
         shown = self.facts.machine, self.facts.point, verdict.state, verdict.label, verdict.confidence
-        return PointStatus(*shown, verdict.reason, age_s, self.baseline.share, off, self._trend)
+        return PointStatus(
+            *shown, verdict.reason, age_s, self.baseline.share, off, self._trend, self._silence_s
+        )
+
+
+def _reported_stopped(stretch: Stretch) -> bool:
+    return stretch.reported_hz is not None and stretch.reported_hz < STOPPED_HZ
 
 
 def _known(levels: Indicators) -> dict[str, float]:

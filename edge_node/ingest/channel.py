@@ -22,6 +22,7 @@ G_PER_UNIT = {
     "in/s2": 0.0254 / STANDARD_GRAVITY,
 }
 NOT_ACCELERATION = {"m/s", "mm/s", "um/s", "in/s", "ips", "mm", "um", "mil", "mils", "rpm", "hz"}
+NOT_ACCELERATION |= {"cm/s", "ft/s", "velocity", "displacement"}
 
 
 class Channel(NamedTuple):

@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_node.ingest.block import MAGIC, Block, Rejected, checked, decode_block
 from edge_node.ingest.captures import Captures
-from edge_node.ingest.channel import G_PER_UNIT, plain_unit
+from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_unit
 from edge_node.ingest.continuity import CLOCK_JITTER_NS, Numbering, RateMeter
 from edge_node.ingest.mapping import Sensor, sample_bytes
 from edge_node.ingest.payloads import (
@@ -40,6 +40,8 @@ class Decoder:
         specs = [value for key, value in settings if isinstance(value, str) and key not in _NOT_FIELDS]
         self._names = {name for spec in (*specs, *sensor.where) for name in spec.removesuffix("?").split("|")}
         self._g_per_unit = G_PER_UNIT[plain_unit(sensor.unit or "g")]
+        beside = (sensor.samples or "").rpartition(".")[0]
+        self._unit_field = f"{beside}.unit|{beside}.units" if beside else "unit|units"
         self._captures = captures
         jitter_ns = CLOCK_JITTER_NS if sensor.jitter_ms is None else sensor.jitter_ms * 1e6
         self._numbering = Numbering(jitter_ns, may_rest=sensor.snapshot is None)
@@ -67,6 +69,7 @@ class Decoder:
             if (value := fields.get("samples", needed=False)) is None:
                 keys = ", ".join(list(document)[:12]) if isinstance(document, dict) else "none"
                 raise Rejected("no waveform", f"there is no {sensor.samples!r}; its keys are {keys}")
+            self._check_unit(fields.find(self._unit_field))
             data = json_samples(value, sensor)
         if sensor.capture:
             return self._collect(fields, bytes(data), now_s)
@@ -169,6 +172,14 @@ class Decoder:
             self.meter.count(block, now_s, lost)
         self.last = block if (block.start_ns or 0) >= _YEAR_2001_NS else replace(block, start_ns=None)
         return self.last
+
+    def _check_unit(self, stated: object) -> None:
+        """With a scale or a range, the mapping has already said what the numbers are."""
+        sensor = self.sensor
+        if isinstance(stated, str) and not (sensor.scale or sensor.range_g):
+            unit = plain_unit(stated[:32])
+            if unit in NOT_ACCELERATION or G_PER_UNIT.get(unit, self._g_per_unit) != self._g_per_unit:
+                raise Rejected("bad field", f"the message is in {unit}, but `unit` is {sensor.unit}")
 
     def _check_whole(self, count: int, fields: Fields) -> None:
         total, percent = fields.count("total"), fields.number("percent_received")

@@ -29,7 +29,7 @@ _READERS = {
 def open_channel(
     path: Path, wanted: str | None = None, rate_hz: float | None = None, g_per_unit: float | None = None
 ) -> Iterator[Channel]:
-    """Pieces are float32, and in g where the file states its unit. What is given overrides the file."""
+    """Pieces are float32, and `unit` is "g" if theirs is known. What is given overrides the file."""
     reader = _READERS.get(path.suffix.lower(), partial(read_text, find_rate=rate_hz is None))
     opened = reader(path, wanted)  # a generator, which holds the file open until it is closed
     try:
@@ -41,7 +41,8 @@ def open_channel(
             if unit in NOT_ACCELERATION and g_per_unit is None:
                 raise InputError(f"the channel is in {channel.unit.strip()}, which is not acceleration")
         pieces = _in_g(path, channel.pieces, g_per_unit or G_PER_UNIT.get(unit, 1.0))
-        yield channel._replace(pieces=pieces, rate_hz=rate_hz or channel.rate_hz)
+        unit = "g" if g_per_unit or unit in G_PER_UNIT else ""
+        yield channel._replace(pieces=pieces, rate_hz=rate_hz or channel.rate_hz, unit=unit)
     finally:
         opened.close()
 

@@ -44,6 +44,7 @@ class Stream(NamedTuple):
     rate_hz: float
     shaft_hz: float | None
     start_s: float
+    in_g: bool  # or else in some unknown unit
 
 
 @dataclass(frozen=True)
@@ -79,7 +80,9 @@ class Row:
             first = round((self.start_s or 0) * rate_hz)
             end = math.inf if self.end_s is None else round(self.end_s * rate_hz)
             pieces = self._stretch(channel.pieces, first, end, rate_hz)
-            yield Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz)
+            yield Stream(
+                pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz, channel.unit == "g"
+            )
 
     def _stretch(
         self, pieces: Iterable[Samples], first: int, end: float, rate_hz: float

@@ -83,7 +83,7 @@ def _roles(layout: Layout, table: list[str]) -> tuple[int | None, list[int]]:
             if column or name or len(values) < 8 or not all(a < b for a, b in pairwise(values)):
                 signals.append(column)
     numeric = [column for column, letter in enumerate(layout.kinds) if letter == "n"]
-    return clocks[-1] if clocks else None, signals or numeric
+    return clocks[-1] if clocks else None, signals or [c for c in numeric if c not in clocks] or numeric
 
 
 def _stated_rate(preamble: list[str]) -> float | None:

@@ -176,8 +176,9 @@ def _are_units(cells: list[str]) -> bool:
 
 
 def _unit_in(name: str) -> str:
-    """`Accel (m/s²)`, `time [ms]`, `accel_g` or `time in s`."""
-    found = re.search(r"[(\[]([^()\[\]]+)[)\]]\s*$", name) or re.search(
-        r"[\s_](\S+?)$", name.replace("_", " ")
-    )
-    return found[1] if found and plain_unit(found[1]) in _UNITS else ""
+    """`Accel (m/s²)`, `time [ms]`, `accel_g`, `vel_mm_s` or `time in s`; or a heading's other quantity."""
+    words = re.sub(r"\b([cmuμ]?m|ft) (?:per )?(s(?:ec)?2?)$", r"\1/\2", name.lower().replace("_", " "))
+    found = re.search(r"[(\[]([^()\[\]]+)[)\]]\s*$", name) or re.search(r"\s(\S+?)$", words)
+    if found and plain_unit(found[1]) in _UNITS:
+        return found[1]
+    return next((word for word in ("velocity", "displacement") if word in words.split()), "")

@@ -3,7 +3,6 @@
 import contextlib
 import logging
 import threading
-import urllib.error
 import urllib.request
 import zlib
 from collections import deque
@@ -138,15 +137,11 @@ class WebhookCourier(Courier):
         self._opener = urllib.request.build_opener(no_redirects)
 
     def send(self, bodies: Sequence[bytes]) -> None:
+        """A refusal is an OSError too: a receiver that answers 400 is usually set up wrongly."""
         for body in bodies:
             request = urllib.request.Request(self._url, body, {"Content-Type": "application/json"})
             try:
                 self._opener.open(request, timeout=10).close()
-            except urllib.error.HTTPError as error:
-                if error.code not in (400, 413, 422):
-                    raise
-                log.warning("the webhook refused a change for good: %s", error)
-                self.lost += 1
             except (HTTPException, ValueError) as error:
                 # Only its kind is shown: the text may quote the address, which is often a secret.
                 raise OSError(type(error).__name__) from error

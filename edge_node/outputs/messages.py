@@ -59,7 +59,8 @@ def diagnosis_message(
         max(0, now_ns - stretch.arrived_ns) // 1000 / 1000,
     )
     where = gateway, machine, stretch.point, stretch.start_ns, stretch.end_ns
-    return DiagnosisMessage(FORMAT, *where, *result.verdict[:4], model, stretch.shaft_hz, latency)
+    shaft_hz = stretch.reported_hz if result.verdict.state == "stopped" else stretch.shaft_hz
+    return DiagnosisMessage(FORMAT, *where, *result.verdict[:4], model, shaft_hz, latency)
 
 
 def case_message(gateway: str, case: Case) -> bytes:

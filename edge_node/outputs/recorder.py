@@ -34,7 +34,7 @@ class Recorder:
         influx: InfluxCourier | None,
         webhook: WebhookCourier | None,
     ) -> None:
-        self._gateway, self._store, self._keeper = gateway, store, keeper
+        self._gateway, self._store, self.keeper = gateway, store, keeper
         self._broker, self._influx, self._webhook = broker, influx, webhook
         self.couriers: list[Courier] = [courier for courier in (broker, influx, webhook) if courier]
         self.unsaved = 0
@@ -77,7 +77,7 @@ class Recorder:
         for start in range(0, len(unsent), _ITEM):
             self._broker.put(BrokerCourier.pack(unsent[start : start + _ITEM]))
         try:
-            self._keeper.keep(summaries, now_ns)
+            self.keeper.keep(summaries, now_ns)
         finally:
             self._announce_changes()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from edge_node.store.cases import Cases
 from edge_node.store.database import Database
-from edge_node.store.labels import Labels
+from edge_node.store.labels import Labels, check_label
 from edge_node.store.models import Models
 from edge_node.store.outbox import Outbox
 from edge_node.store.recordings import Recordings
@@ -25,11 +25,27 @@ class Store:
         self.database = Database(self.folder)
         self.outbox = Outbox(self.database)
         self.waveforms = Waveforms(self.database)
-        self.recordings = Recordings(self.database, self.waveforms)
         self.labels = Labels(self.database)
+        self.recordings = Recordings(self.database, self.waveforms, self.labels)
         self.cases = Cases(self.database, self.labels, self.outbox)
         self.models = Models(self.database)
         self.status = Status(self.database)
+
+    def classes(self) -> list[str]:
+        """Those of the running model, of the stored waveforms, and the standard ones."""
+        trends = (point.trend for point in self.status.points(0) if point.trend)
+        served = (label for trend in trends for label in trend.probabilities)
+        return list(dict.fromkeys([*served, *self.labels.classes()]))
+
+    def class_for(self, typed: str, new_class: bool = False) -> str:
+        """The class that a person means. A typing mistake would become a fault, so a new one is asked for."""
+        classes = self.classes()
+        if (label := check_label(typed, classes)) not in classes and not new_class:
+            raise InputError(
+                f"{label!r} is not a known class ({', '.join(classes)}); if it is a new kind of fault, "
+                "mark it as a new class (--new-class)"
+            )
+        return label
 
 
 @contextmanager

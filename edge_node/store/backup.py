@@ -15,11 +15,19 @@ _PARTS = (FILE, f"{FILE}-wal", f"{FILE}-shm", "waveforms", "models")
 _MEMBER = re.compile(rf"{FILE}|waveforms/[0-9]+\.npy|models/[0-9a-f]+\.onnx")
 
 
+def _is_backup(file: Path) -> bool:
+    try:
+        with zipfile.ZipFile(file) as archive:
+            return FILE in archive.namelist() and all(map(_MEMBER.fullmatch, archive.namelist()))
+    except zipfile.BadZipFile:
+        return False
+
+
 def back_up(store: Store, file: Path) -> None:
     """Safe while the gateway runs. `file` appears only once it is whole."""
     if not file.parent.is_dir():
         raise InputError(f"there is no folder {file.parent}")
-    if file.exists() and not zipfile.is_zipfile(file):
+    if file.exists() and not _is_backup(file):
         raise InputError(f"{file} exists and is not a backup")
     with tempfile.TemporaryDirectory(dir=file.parent, prefix=".draft-") as folder:
         snapshot, draft = Path(folder, FILE), Path(folder, "backup")
@@ -39,8 +47,7 @@ def restore(file: Path, data_dir: Path) -> Path | None:
     with exclusive(data_dir), tempfile.TemporaryDirectory(dir=data_dir, prefix=".draft-") as folder:
         try:
             with zipfile.ZipFile(file) as archive:
-                names = archive.namelist()
-                if FILE not in names or not all(_MEMBER.fullmatch(name) for name in names):
+                if not _is_backup(file):
                     raise InputError(f"{file} is not a fedvib backup")
                 archive.extractall(folder)
         except zipfile.BadZipFile as error:

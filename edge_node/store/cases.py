@@ -1,36 +1,35 @@
 """One case a machine, from the first lasting finding until someone says what was found."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, Literal
 
 import msgspec
 from msgspec.structs import replace
 
+from edge_node.signal.line import Line
 from edge_node.store.database import Database
-from edge_node.store.labels import Labels, check_label, check_note
+from edge_node.store.labels import Labels, check_note
 from edge_node.store.outbox import CHANGES, RELEARN, Outbox
 from protocol.errors import InputError
 
-
-class Line(msgspec.Struct, frozen=True):
-    name: str
-    frequency_hz: float
-    db: float
+_MOST_EPISODES = 50  # of a finding; older ones are not labelled
 
 
 class Finding(msgspec.Struct, frozen=True):
     """Its waveform is `store.waveforms.evidence(point, since_ns, last_ns)`."""
 
     point: str
-    check: Literal["model", "iso_zone", "baseline"]
+    check: Literal["model", "iso_zone", "baseline", "sensor"]
     name: str
-    """The class, the zone, or the indicator."""
+    """The class, the zone, the indicator, or the sensor's state."""
     text: str
     value: float
     limit: float
     since_ns: int = 0
     last_ns: int = 0
     lines: tuple[Line, ...] = ()
+    episodes: tuple[tuple[int, int], ...] = ()
+    """In a case: the start and end of each time that it lasted. It had cleared between them."""
 
     @property
     def key(self) -> str:
@@ -76,15 +75,30 @@ class Cases:
             return case
         raise InputError(f"there is no case {case_id}")
 
+    def follow_renames(self, machine_of_point: Mapping[str, str]) -> None:
+        """A case whose machine has left the config goes to the machine that now has its points."""
+        with self._db.transaction():
+            for case in self.all():
+                heirs = (machine_of_point.get(finding.point) for finding in case.findings)
+                if case.machine not in machine_of_point.values() and (
+                    heir := next(filter(None, heirs), None)
+                ):
+                    taken = self._where("machine = ? AND status != 'closed'", heir)
+                    if case.status == "closed" or not taken:
+                        self._save(replace(case, machine=heir), None)
+
     def report(self, machine: str, findings: Sequence[Finding], now_ns: int) -> None:
         """Take findings that have lasted: open the machine's case, or bring its evidence up to date."""
+        findings = [replace(each, episodes=((each.since_ns, each.last_ns),)) for each in findings]
         with self._db.transaction():
             for case in self._where("machine = ? AND status != 'closed'", machine):
                 known = {finding.key: finding for finding in case.findings}
                 new = [finding for finding in findings if finding.key not in known]
                 for finding in findings:
                     first = known.get(finding.key, finding)
-                    known[finding.key] = replace(finding, since_ns=min(first.since_ns, finding.since_ns))
+                    episodes = tuple(dict(first.episodes + finding.episodes).items())[-_MOST_EPISODES:]
+                    since_ns = min(first.since_ns, finding.since_ns)
+                    known[finding.key] = replace(finding, since_ns=since_ns, episodes=episodes)
                 case = replace(case, findings=tuple(known.values()))
                 # What was acknowledged was less than this, so it asks for attention again.
                 status = "open" if new and case.status == "acknowledged" else case.status
@@ -122,13 +136,13 @@ class Cases:
 
     def close(
         self, case_id: int, found: str | None, now_ns: int, note: str = "", points: Sequence[str] = ()
-    ) -> Case:
-        """Close with what was found, if that is known, and label the time over which the findings were seen.
+    ) -> tuple[Case, int]:
+        """Close with what was found, if that is known. Also returns how many waveforms took it as a label.
 
-        The label goes to the points that had a finding, or to those of them in `points`. The time after the
-        last sight is left alone, since the repair may have come weeks before this.
+        The label goes to the points that had a finding, or to those of them in `points`, for as long as one
+        lasted. The time between episodes is left alone, as is that after: the repair may be weeks old.
         """
-        found = None if found is None else check_label(self._db, found)
+        found, labelled = None if found is None else self._labels.spelling(found), 0
         with self._db.transaction():
             event = Event(now_ns, "closed", note)
             case = self._change(case_id, event, status="closed", found=found, shelved_until_ns=None)
@@ -136,10 +150,10 @@ class Cases:
             if strangers := [point for point in points if point not in involved]:
                 raise InputError(f"case {case_id} has findings at {', '.join(involved)}, not {strangers[0]}")
             for point in (points or involved) if found else ():
-                seen = [finding for finding in case.findings if finding.point == point]
-                start_ns, end_ns = min(f.since_ns for f in seen), max(f.last_ns for f in seen)
-                self._labels.mark([point], min(start_ns, end_ns), end_ns, found, note, case_id)
-        return case
+                seen = [each for each in case.findings if each.point == point and each.check != "sensor"]
+                for start_ns, end_ns in _joined([span for each in seen for span in each.episodes]):
+                    labelled += self._labels.mark([point], start_ns, end_ns, found, note, case_id)
+        return case, labelled
 
     def relearn(self, machine: str) -> None:
         """Ask the gateway to learn a machine's baselines again, as after an overhaul."""
@@ -161,3 +175,14 @@ class Cases:
         if event:
             self._outbox.put(CHANGES, body)
         return case
+
+
+def _joined(spans: list[tuple[int, int]]) -> list[list[int]]:
+    """Those that overlap become one. A clock that went back may have put an end before its start."""
+    joined: list[list[int]] = []
+    for start, end in sorted((min(span), span[1]) for span in spans):
+        if joined and start <= joined[-1][1]:
+            joined[-1][1] = max(joined[-1][1], end)
+        else:
+            joined.append([start, end])
+    return joined

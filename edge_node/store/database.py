@@ -1,5 +1,6 @@
 """The SQLite file under the store. Times are nanoseconds since 1970, UTC."""
 
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from protocol.errors import InputError
 
 FILE = "store.sqlite"
 FORMAT = 1
+_RESERVE_BYTES = 200e6  # for cases and waiting results
 _SCHEMA = (
     """CREATE TABLE waveforms (id INTEGER PRIMARY KEY AUTOINCREMENT, machine TEXT, point TEXT,
         start_ns INTEGER, end_ns INTEGER, state TEXT, rate_hz REAL, shaft_hz REAL, bearing TEXT,
@@ -56,6 +58,10 @@ class Database:
             connection.executescript("PRAGMA journal_mode = WAL; PRAGMA journal_size_limit = 16000000")
             self._local.connection = connection
         return self._local.connection
+
+    def need_room(self, size_bytes: int, outcome: str) -> None:
+        if shutil.disk_usage(self.folder).free - size_bytes < _RESERVE_BYTES:
+            raise OSError(f"the disk is nearly full, so {outcome}")
 
     def close(self) -> None:
         """This thread's connection."""

@@ -1,11 +1,10 @@
 """What people found, as stretches of time. Nothing else ever gives a captured waveform a label."""
 
-import re
 from collections.abc import Sequence
 
 import msgspec
 
-from edge_node.machinery import STANDARD_CLASSES
+from edge_node.machinery import STANDARD_CLASSES, plain_label, standard_label
 from edge_node.store.database import Database
 from edge_node.store.times import parse_time
 from edge_node.store.waveforms import RUNNING
@@ -25,18 +24,13 @@ class Label(msgspec.Struct, frozen=True):
     case_id: int | None
 
 
-def check_label(database: Database, label: str | None) -> str:
-    """Spelt as it already is, so that `Outer race` does not become a class beside `outer_race`."""
+def check_label(label: str | None, classes: Sequence[str] = ()) -> str:
+    """The one of `classes` that it means, so that `Outer race` is no class beside `outer_race`."""
     if label is None or not 0 < len(label.strip()) <= 64 or not label.isprintable():
         raise InputError(f"a label is 1 to 64 printable characters, such as outer_race, and not {label!r}")
-    used = (row[0] for row in database.run("SELECT DISTINCT label FROM waveforms WHERE label IS NOT NULL"))
-    return next(
-        (known for known in (*STANDARD_CLASSES, *used) if _plain(known) == _plain(label)), label.strip()
-    )
-
-
-def _plain(label: str) -> str:
-    return re.sub(r"[\s_-]+", "_", label.strip().casefold())
+    label = standard_label(label)
+    alike = [known for known in classes if plain_label(known) == plain_label(label)]
+    return label if label in alike or not alike else alike[0]
 
 
 def check_note(note: str) -> str:
@@ -48,6 +42,14 @@ def check_note(note: str) -> str:
 class Labels:
     def __init__(self, database: Database) -> None:
         self._db = database
+
+    def classes(self) -> list[str]:
+        """Those that waveforms have, then the standard ones."""
+        rows = self._db.run("SELECT DISTINCT label FROM waveforms WHERE label IS NOT NULL")
+        return [*(row[0] for row in rows), *STANDARD_CLASSES]
+
+    def spelling(self, label: str) -> str:
+        return check_label(label, self.classes())
 
     def mark(
         self,
@@ -61,7 +63,7 @@ class Labels:
         """Label a stretch, over whatever it had before. Returns how many stored waveforms that touched."""
         if not 0 <= start_ns <= end_ns < 2**63:
             raise InputError("the stretch must start before it ends, between 1970 and 2262")
-        label, note, touched = None if label is None else check_label(self._db, label), check_note(note), 0
+        label, note, touched = None if label is None else self.spelling(label), check_note(note), 0
         update = f"UPDATE waveforms SET label = ? WHERE point = ? AND start_ns BETWEEN ? AND ? AND {RUNNING}"
         with self._db.transaction():
             for point in points:

@@ -11,6 +11,7 @@ from protocol.errors import InputError
 from protocol.files import replace_file
 
 ModelStatus = Literal["active", "waiting", "refused", "retired", "rolled_back"]
+_FILES_KEPT = 10  # of each status
 
 
 class ModelRecord(msgspec.Struct, frozen=True):
@@ -63,6 +64,10 @@ class Models:
             )
             if status == "active":
                 self._install(version, reason)
+        query = """SELECT version FROM (SELECT version, row_number() OVER
+            (PARTITION BY status ORDER BY turn DESC, rowid DESC) AS age FROM models) WHERE age > ?"""
+        for old in self._db.run(query, _FILES_KEPT):
+            self.path(old[0]).unlink(missing_ok=True)
         return record
 
     def approve(self, version: str) -> None:
@@ -71,7 +76,7 @@ class Models:
             if self.get(version) is None:
                 raise InputError(f"there is no model {version!r}")
             if not self.path(version).exists():
-                raise InputError(f"model {version} does not load, so it cannot be approved")
+                raise InputError(f"model {version} does not load, or is so old that its file is gone")
             self._install(version, "approved by an operator")
 
     def roll_back(self, reason: str = "by an operator") -> str | None:
@@ -82,7 +87,8 @@ class Models:
             self._db.run(
                 "UPDATE models SET status = 'rolled_back', reason = ? WHERE status = 'active'", reason
             )
-            before = self._db.value("SELECT version FROM models WHERE status = 'retired' ORDER BY turn DESC")
+            retired = self._db.run("SELECT version FROM models WHERE status = 'retired' ORDER BY turn DESC")
+            before = next((row[0] for row in retired if self.path(row[0]).exists()), None)
             self._db.run("UPDATE models SET status = 'active' WHERE version = ?", before)
         return before
 

@@ -6,7 +6,8 @@ from typing import Literal
 import msgspec
 from msgspec.structs import replace
 
-from edge_node.store.cases import Case, Line
+from edge_node.signal.line import Line
+from edge_node.store.cases import Case
 from edge_node.store.database import Database
 
 State = Literal["fault", "sensor_fault", "no_data", "unknown", "ok", "stopped"]
@@ -42,6 +43,8 @@ class PointStatus(msgspec.Struct, frozen=True):
     """From 0 to 1."""
     checks_off: tuple[str, ...] = ()
     trend: Trend | None = None
+    silent_after_s: float = 0.0
+    """The age at which it becomes `no_data`."""
 
     def without_data(self, reason: str, older_s: float = 0.0) -> "PointStatus":
         age_s = None if self.age_s is None else self.age_s + older_s

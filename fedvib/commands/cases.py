@@ -4,7 +4,7 @@ import argparse
 import time
 from typing import TYPE_CHECKING
 
-from fedvib.gateway_commands import add_actions, open_store, print_table
+from fedvib.gateway_commands import add_actions, add_new_class, open_store, print_table
 
 if TYPE_CHECKING:
     from edge_node.store import Store
@@ -32,10 +32,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     outcome = close.add_mutually_exclusive_group(required=True)
     outcome.add_argument("--found", metavar="LABEL", help="such as outer_race; healthy for a false alarm")
-    outcome.add_argument("--not-inspected", action="store_true", help="close it without a label")
+    outcome.add_argument(
+        "--not-inspected", "--no-label", action="store_true", help="close it without a label"
+    )
     close.add_argument(
         "--point", action="append", default=[], help="label only this point (default: each with a finding)"
     )
+    add_new_class(close)
     relearn.add_argument("machine", help="its name")
 
 
@@ -66,10 +69,11 @@ def run(arguments: argparse.Namespace) -> None:
             until_ns = parse_time(arguments.until, now_ns, ahead=True)
             _show(store, store.cases.shelve(arguments.case, until_ns, now_ns, arguments.note))
         case "close":
-            _show(
-                store,
-                store.cases.close(arguments.case, arguments.found, now_ns, arguments.note, arguments.point),
-            )
+            found = None if arguments.not_inspected else store.class_for(arguments.found, arguments.new_class)
+            case, count = store.cases.close(arguments.case, found, now_ns, arguments.note, arguments.point)
+            _show(store, case)
+            if found:
+                print(f"\n{count} stored waveforms labelled {found}.")
         case "relearn":
             points = config.points_of(arguments.machine)
             store.cases.relearn(arguments.machine)
@@ -85,7 +89,8 @@ def _show(store: "Store", case: "Case") -> None:
     )
     for finding in case.findings:
         print(f"\n{finding.point}: {finding.text}")
-        print(f"  seen from {format_time(finding.since_ns)} to {format_time(finding.last_ns)}")
+        for start_ns, end_ns in finding.episodes:
+            print(f"  seen from {format_time(start_ns)} to {format_time(end_ns)}")
         for line in finding.lines[:3]:
             print(f"  {line.name} at {line.frequency_hz:.1f} Hz, {line.db:.0f} dB above the floor")
         if waveform := store.waveforms.evidence(finding.point, finding.since_ns, finding.last_ns):

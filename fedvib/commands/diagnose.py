@@ -36,6 +36,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     facts.add_argument(
         "--channel", help="variable, dotted struct field, column name, or column number from 0"
     )
+    facts.add_argument("--g-per-unit", type=float, metavar="G", help="1 if the values are in g")
     facts.add_argument("--start-s", type=float, metavar="S", help="use only what follows this second")
     facts.add_argument("--end-s", type=float, metavar="S", help="use only what precedes this second")
 
@@ -70,7 +71,8 @@ def _rows(arguments: argparse.Namespace) -> list[Row]:
     from edge_node.ingest.manifest import Row, read_manifest
     from edge_node.machinery import Bearing
 
-    facts = {name: getattr(arguments, name) for name in ("rate_hz", "rpm", "channel", "start_s", "end_s")}
+    names = "rate_hz", "rpm", "channel", "start_s", "end_s", "g_per_unit"
+    facts = {name: getattr(arguments, name) for name in names}
     facts["bearing"] = Bearing.parse(arguments.bearing) if arguments.bearing else None
     rows = (
         read_manifest(arguments.manifest, labelled=False) if arguments.manifest else [Row(0, arguments.input)]
@@ -113,9 +115,7 @@ def _print_summary(row: Row, windows: Iterable[WindowDiagnosis], where: str) -> 
     first_s: dict[str, float] = {}
     best: dict[str, WindowDiagnosis] = {}
     for window in windows:
-        finding = (
-            window.state if window.state in ("unknown", "sensor_fault") else f"{window.state}: {window.label}"
-        )
+        finding = f"{window.state}: {window.label}" if window.state in ("ok", "fault") else window.state
         counts[finding] += 1
         confidence[finding] += window.confidence
         first_s.setdefault(finding, window.start_s)
@@ -128,6 +128,8 @@ def _print_summary(row: Row, windows: Iterable[WindowDiagnosis], where: str) -> 
         text = f"  {finding:<24} {count:>5} of {counts.total()} windows, from {first_s[finding]:.1f} s"
         if best[finding].state in ("ok", "fault"):
             text += f", confidence {confidence[finding] / count:.2f}"
+        elif reason := best[finding].reason:
+            text += f": {reason}"
         if best[finding].state == "fault":
             text += "".join(
                 f"; {line.name} {line.frequency_hz:.1f} Hz {line.db:+.0f} dB"

@@ -6,7 +6,7 @@ Marking it again corrects it. With no stretch, list the labels.
 import argparse
 import time
 
-from fedvib.gateway_commands import add_config, open_store, print_table
+from fedvib.gateway_commands import add_config, add_new_class, open_store, print_table
 from protocol.errors import InputError
 
 
@@ -21,6 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--start", metavar="TIME", help="2027-01-31T14:00, or a time ago: 12h, 30d")
     parser.add_argument("--end", metavar="TIME", help="the same, or now")
     parser.add_argument("--note", default="")
+    add_new_class(parser)
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -49,8 +50,9 @@ def run(arguments: argparse.Namespace) -> None:
         return
     if not (all(given) and points):
         raise InputError("give a label or --remove, with --point or --machine, --start and --end")
+    label = None if arguments.remove else store.class_for(arguments.label, arguments.new_class)
     start_ns, end_ns, count = store.labels.mark_past(
-        points, arguments.start, arguments.end, arguments.label, arguments.note, now_ns
+        points, arguments.start, arguments.end, label, arguments.note, now_ns
     )
-    outcome = "now without a label" if arguments.remove else f"labelled {arguments.label}"
+    outcome = "now without a label" if arguments.remove else f"labelled {label}"
     print(f"{format_time(start_ns)} to {format_time(end_ns)}: {count} stored waveforms {outcome}.")

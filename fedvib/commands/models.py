@@ -21,7 +21,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from edge_node.store.times import format_time
 
-    _, store = open_store(arguments)
+    _, store = open_store(arguments, create=arguments.action == "offer")
     match arguments.action:
         case "list":
             rows = (

@@ -1,4 +1,4 @@
-"""List, import and export a gateway's labelled recordings."""
+"""List, import, remove and export a gateway's labelled recordings."""
 
 import argparse
 from collections import Counter
@@ -6,17 +6,22 @@ from functools import partial
 from pathlib import Path
 
 from fedvib.gateway_commands import add_actions, open_store, print_table
+from protocol.errors import InputError
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     summaries = {
         "list": "how much there is of each label",
         "import": "add every row of a manifest; a fifth is held back to test new models",
+        "remove": "delete imported recordings",
         "export": "write them all, with a manifest",
     }
-    _, importing, exporting = add_actions(parser, **summaries)
+    _, importing, removing, exporting = add_actions(parser, **summaries)
     importing.add_argument("manifest", type=Path)
     importing.add_argument("--held-back", action="store_true", help="hold all of it back")
+    which = removing.add_mutually_exclusive_group(required=True)
+    which.add_argument("--manifest", type=Path, metavar="FILE", help="those that it lists")
+    which.add_argument("--label", help="those with this label")
     exporting.add_argument("folder", type=Path, help="new or empty")
 
 
@@ -27,15 +32,20 @@ def run(arguments: argparse.Namespace) -> None:
     from edge_node.ingest.manifest import read_manifest
     from edge_node.store.exchange import export_recordings
 
-    _, store = open_store(arguments)
+    _, store = open_store(arguments, create=arguments.action == "import")
     progress = partial(track, description=arguments.action, console=Console(stderr=True), transient=True)
     if arguments.action == "export":
         count = export_recordings(store, arguments.folder, progress)
         print(f"Wrote {count} recordings and {arguments.folder / 'manifest.csv'}.")
         return
-    if arguments.action == "import":
-        for row in progress(read_manifest(arguments.manifest, labelled=True)):
-            store.recordings.add(row.load(), held_back=arguments.held_back or None)
+    if arguments.action != "list":
+        importing = arguments.action == "import"
+        listed = read_manifest(arguments.manifest, labelled=importing) if arguments.manifest else []
+        recordings = (row.load() for row in progress(listed))
+        if importing:
+            store.recordings.add_all(recordings, held_back=arguments.held_back or None)
+        elif not store.recordings.remove(recordings, arguments.label):
+            raise InputError("no imported recording matches; `fedvib label --remove` is for captured ones")
     waveforms, seconds = store.recordings.all(), dict[tuple[str | None, bool], float]()
     for each in waveforms:
         key = each.label, each.held_back

@@ -13,6 +13,7 @@ from edge_node.machinery import Recording
 from edge_node.signal.windows import cut
 from fedvib.api import diagnose_stream
 from fedvib.cli import main
+from tests.constant_model import constant_model
 
 NOISE = np.random.default_rng(0).standard_normal(60_000, np.float32) / 8
 
@@ -88,6 +89,44 @@ def test_nothing_diagnosed_is_an_error_that_names_its_cause(diagnose, arguments,
 def test_the_api_refuses_what_it_cannot_diagnose(samples, rate_hz, named):
     with pytest.raises(fedvib.InputError, match=named):
         fedvib.diagnose(samples, rate_hz)
+
+
+SECONDS = np.arange(len(NOISE)) / 25_600
+
+
+@pytest.mark.parametrize("scale", [1e-4, 1, 3000])
+@pytest.mark.parametrize(
+    ("samples", "says", "state"),
+    [
+        (NOISE + 1, "healthy", "ok"),
+        (np.round(8 * NOISE), "healthy", "ok"),
+        (np.round(9 * np.sin(2 * np.pi * 100 * SECONDS)), "healthy", "ok"),
+        (NOISE + np.sin(2 * np.pi * 10 * SECONDS), "healthy", "ok"),
+        (NOISE.clip(-0.3, 1), "healthy", "unknown"),
+        (NOISE.clip(-0.3, 0.3), "inner_race", "fault"),
+        (NOISE + 2 * SECONDS, "inner_race", "sensor_fault"),
+    ],
+)
+def test_windows_are_screened_alike_at_any_scale_and_keep_their_label(samples, says, state, scale):
+    found = fedvib.diagnose(scale * samples, 25_600, model=fedvib.Model(constant_model(says)))
+    assert {(window.state, window.label) for window in found} == {(state, says)}
+
+
+@pytest.mark.parametrize(
+    ("heading", "shown"),
+    [
+        ("accel_g", "stopped"),
+        ("acc_m_s2", "stopped"),
+        ("volts", "ok: healthy"),
+        ("velocity_mm_s", "mm/s, which is not acceleration"),
+        ("Velocity X", "not acceleration"),
+    ],
+)
+def test_a_level_counts_only_where_the_file_says_that_it_is_acceleration(diagnose, tmp_path, heading, shown):
+    (tmp_path / "m.onnx").write_bytes(constant_model("healthy"))
+    table = np.column_stack([SECONDS, NOISE / 125])[:18_000]
+    np.savetxt("a.csv", table, "%.9f", ",", header=f"time_in_s,{heading}", comments="")
+    assert shown in "".join(diagnose("a.csv", "--model", "m.onnx")[1:])
 
 
 def test_memory_does_not_grow_with_the_recording(tmp_path):

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import signal
@@ -11,8 +12,10 @@ import pytest
 
 from edge_node.config import EdgeConfig
 from edge_node.ingest.manifest import read_manifest
+from edge_node.signal.line import Line
 from edge_node.store import Store
-from edge_node.store.cases import Finding, Line
+from edge_node.store.cases import Finding
+from edge_node.store.times import format_time
 from edge_node.store.waveforms import Waveform
 from fedvib.cli import main
 from protocol.files import load_settings
@@ -63,13 +66,17 @@ def test_working_a_case_and_correcting_its_label(fedvib, store):
     assert re.search(r"ball at 117.8 Hz, 14 dB.*11\.npy", fedvib("cases", "show", "1")[1], re.S)
     assert "acknowledged" in fedvib("cases", "acknowledge", "1")[1]
     assert "shelved until" in fedvib("cases", "shelve", "1", "--until", "7d")[1]
-    assert fedvib("cases", "close", "1", "--found", "ball", "--note", "changed")[0] == 0
+    assert fedvib("cases", "close", "1", "--found", "ball", "--note", "changed")[1].endswith(
+        "6 stored waveforms labelled ball.\n"
+    )
     assert fedvib("cases", "list") == (0, "No cases.\n")
     assert json.loads(fedvib("cases", "list", "--all", "--json")[1])["found"] == "ball"
     assert re.search(r"ball +6 ", fedvib("recordings", "list")[1])
     assert (
         "3 stored waveforms"
-        in fedvib("label", "cage", "--machine", "Fan [b]", "--start", "32.5d", "--end", "29.5d")[1]
+        in fedvib(
+            "label", "cage", "--new-class", "--machine", "Fan [b]", "--start", "32.5d", "--end", "29.5d"
+        )[1]
     )
     fedvib("label", "--remove", "--point", "de", "--start", "36d", "--end", "34.5d")
     assert [each.label for each in store.recordings.all()] == ["ball"] * 2 + ["cage"] * 3
@@ -79,10 +86,17 @@ def test_working_a_case_and_correcting_its_label(fedvib, store):
 def test_recordings_and_a_backup_go_out_and_come_back(fedvib, store):
     store.cases.close(1, "ball", 0)
     assert "Wrote 6" in fedvib("recordings", "export", "out")[1]
-    assert fedvib("backup", "backup.zip")[0] == 0
+    assert fedvib("recordings", "import", "out/manifest.csv")[0] == 0
+    assert len(store.recordings.all()) == 6
+    assert fedvib("backup", "backup.zip")[0] == fedvib("backup", "backup.zip")[0] == 0
     Path("edge.toml").write_text(HEAD.replace('"data"', '"second"'))
+    assert ("no store" in fedvib("backup", "backup.zip")[1], Path("second").exists()) == (True, False)
+    Path("out/half.csv").write_text(Path("out/manifest.csv").read_text() + "gone.npy,ball,1000")
+    assert "gone.npy" in fedvib("recordings", "import", "out/half.csv")[1]
+    assert fedvib("recordings", "list")[1] == "No labelled recordings.\n"
     for _ in range(2):
         assert re.search(r"ball +6 +0.5 +0.1", fedvib("recordings", "import", "out/manifest.csv")[1])
+    assert "No labelled" in fedvib("recordings", "remove", "--manifest", "out/manifest.csv")[1]
     exported = read_manifest(Path("out/manifest.csv"), labelled=True)[0].load()
     assert np.array_equal(exported.samples, np.arange(99) + 35)
     assert "The store that was there" in fedvib("restore", "backup.zip")[1]
@@ -109,6 +123,9 @@ def test_models_are_offered_approved_and_rolled_back(fedvib):
         ("label ball --point de --start 1d --end 2200-01-01", "in the future"),
         ("label ball --point de --start yesterday --end now", "not a time"),
         ("label ball --start 2d --end 1d", "--point or --machine"),
+        ("label helthy --point de --start 2d --end 1d", "not a known class (healthy, "),
+        ("cases close 1 --found helthy", "--new-class"),
+        ("recordings remove --label ball", "no imported recording"),
         ("models approve abc", "no model"),
         ("models rollback", "nothing to roll back"),
         ("recordings export data", "not empty"),
@@ -140,6 +157,11 @@ def test_a_bad_config_is_named_by_file_and_key(fedvib, text, cause):
     assert (status, "edge.toml" in text, cause in text) == (2, True, True), text
 
 
+def test_a_bearings_number_needs_no_quotes(tmp_path):
+    (tmp_path / "edge.toml").write_text(HEAD + FAN + "bearing = 6205")
+    assert load_settings(tmp_path / "edge.toml", EdgeConfig).facts[0].bearing.balls == 9
+
+
 def test_the_manuals_config_loads(tmp_path):
     page = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
     (tmp_path / "edge.toml").write_text(page.split("```toml\n")[1].split("```")[0])
@@ -147,16 +169,26 @@ def test_the_manuals_config_loads(tmp_path):
 
 
 def test_check_says_what_each_sensor_gave_or_why_it_gave_nothing(fedvib, broker_url, influx):
+    more = "".join(f', {{id = "{point}"}}' for point in ("silent", "heavy", "stated", "local", "resting"))
     servers = f'broker.url = "{broker_url}"\ninflux.url = "{influx.url}"\n'
-    Path("edge.toml").write_text(HEAD + servers + FAN.replace("}]", '}, {id = "silent"}]'))
+    Path("edge.toml").write_text(HEAD + servers + FAN.replace("}]", "}" + more + "]"))
     sine, done = np.sin(2 * np.pi * 100 * np.arange(2560) / 25_600).tolist(), threading.Event()
 
     def publish():
+        starts = itertools.count(0, 128_000)
         with Link(Broker(broker_url), "sensors") as link:
             while not done.is_set():
                 link.receive(0.1)
                 link.publish("fedvib/sensors/de", json.dumps({"samples": sine, "rate_hz": 25_600}).encode())
                 link.publish("fedvib/sensors/nde", b'{"values": [1, 2]}')
+                for point, fields in {
+                    "heavy": {"samples": [9.81 + each for each in sine]},
+                    "stated": {"unit": "m/s2"},
+                    "local": {"time": format_time(time.time_ns() + 7200 * 10**9), "samples": sine * 8},
+                    "resting": {"first_sample": next(starts)},
+                }.items():
+                    payload = json.dumps({"samples": sine, "rate_hz": 25_600} | fields)
+                    link.publish(f"fedvib/sensors/{point}", payload.encode())
 
     threading.Thread(target=publish).start()
     try:
@@ -173,6 +205,12 @@ def test_check_says_what_each_sensor_gave_or_why_it_gave_nothing(fedvib, broker_
         "FAIL  point nde: messages came, but gave no waveform",
         "its keys are values",
         "FAIL  point silent: nothing on fedvib/sensors/silent",
+        "FAIL  point heavy",
+        "gravity cannot give a mean of 9.81 g",
+        "the message is in m/s2, but `unit` is g",
+        "FAIL  point local",
+        "the sensor's clock is 2.0 h ahead",
+        "gaps: if it rests between blocks, set `snapshot = true`",
     ):
         assert expected in text
 

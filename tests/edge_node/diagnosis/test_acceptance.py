@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import pytest
 
 from edge_node.diagnosis.acceptance import active_model, adopt_model, offer_model
@@ -16,6 +18,22 @@ def test_with_nothing_held_back_a_model_waits_for_approval(tmp_path):
     assert active_model(store).version == Model.starter().version
     store.models.approve(verdict.version)
     assert active_model(store).version == verdict.version
+
+
+@pytest.mark.parametrize("word", ["healthy", "No fault"])
+def test_with_no_fault_held_back_a_blind_model_waits_and_a_worse_one_is_refused(tmp_path, word):
+    store = Store(tmp_path)
+    store.recordings.add(replace(demo_stream("healthy", 2, 0), label=word), held_back=True)
+    blind = offer_model(store, constant_model("healthy"), "test")
+    assert (blind.status, blind.score, store.models.active()) == ("waiting", 1, None)
+    store.models.approve(blind.version)
+    assert offer_model(store, constant_model("outer_race"), "test").status == "refused"
+
+
+def test_onnx_runtime_has_one_thread_that_does_not_spin():
+    options = Model(constant_model("healthy"))._session.get_session_options()
+    assert options.intra_op_num_threads == options.inter_op_num_threads == 1
+    assert options.get_session_config_entry("session.intra_op.allow_spinning") == "0"
 
 
 def test_only_a_model_that_is_no_worse_is_installed(tmp_path):

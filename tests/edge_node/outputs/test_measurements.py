@@ -1,6 +1,6 @@
 from edge_node.diagnosis.machines import Facts
 from edge_node.outputs.measurements import trend_lines
-from edge_node.store.cases import Line
+from edge_node.signal.line import Line
 from edge_node.store.status import Trend
 from protocol.influx import InfluxWriter
 

@@ -1,3 +1,4 @@
+import shutil
 import sqlite3
 import time
 import zipfile
@@ -38,10 +39,10 @@ def labels(store, point="de"):
     return [waveform.label for waveform in store.waveforms.between(point)]
 
 
-def test_a_recording_is_split_in_time_and_importing_it_again_only_corrects_its_label(store):
+def test_a_recording_is_split_in_time_and_importing_it_again_corrects_its_facts(store):
     samples = np.arange(10_000, dtype=np.float32)
-    for label in ("ball", "inner_race"):
-        store.recordings.add(Recording(samples, 1000, 30.0, Bearing.parse("6205"), label))
+    store.recordings.add(Recording(samples, 500, 3.0, Bearing.parse("6203"), "ball"))
+    store.recordings.add(Recording(samples, 1000, 30.0, Bearing.parse("6205"), "inner_race"))
     (training,), (held,) = store.recordings.training(), store.recordings.held_back()
     assert np.array_equal(training.samples, samples[:8000])
     assert np.array_equal(held.samples, samples[8000:])
@@ -51,6 +52,42 @@ def test_a_recording_is_split_in_time_and_importing_it_again_only_corrects_its_l
         30,
         Bearing.parse("6205"),
     )
+
+
+@pytest.mark.parametrize("turns", [(None, True), (True, None), (False, True), (None, True, None)])
+def test_importing_again_never_puts_samples_on_both_sides(store, turns):
+    recording = Recording(np.arange(10_000, dtype=np.float32), 1000, label="ball")
+    for held_back in turns:
+        store.recordings.add(recording, held_back)
+    assert store.recordings.training() == []
+    assert sum(len(each.samples) for each in store.recordings.held_back()) == 10_000
+    assert store.recordings.remove([recording]) > 0
+    assert store.recordings.all() == list(store.waveforms.folder.iterdir()) == []
+
+
+def test_an_import_keeps_its_word_for_healthy_and_people_may_use_any(store):
+    store.recordings.add(Recording(np.arange(99, dtype=np.float32), 1000, label="Normal"))
+    assert {store.class_for(word) for word in ("normal", "No fault", "false-alarm", "OK")} == {"Normal"}
+    store.recordings.remove(label="normal")
+    assert {store.class_for(word) for word in ("normal", "No fault", "false-alarm", "OK")} == {"healthy"}
+    assert store.class_for("not ok", new_class=True) == "not ok"
+
+
+def test_recordings_leave_the_disks_reserve_alone(store, monkeypatch):
+    recording = Recording(np.arange(1000, dtype=np.float32), 1000, label="ball")
+    store.recordings.add(recording)
+    usage = shutil.disk_usage(store.folder)._replace(free=200e6 + 3000)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: usage)
+    for action in (store.recordings.training, lambda: store.recordings.add(recording)):
+        with pytest.raises(OSError, match="nearly full"):
+            action()
+
+
+def test_only_the_latest_model_files_are_kept(store):
+    for number in range(30):
+        store.models.add(f"{number:02}", b"weights", "test", "refused" if number % 2 else "active", "")
+    assert sorted(int(path.stem) for path in store.models.folder.iterdir()) == [8, *range(10, 30)]
+    assert [store.models.roll_back() for _ in range(11)] == [*(f"{n:02}" for n in range(26, 7, -2)), None]
 
 
 def test_many_recordings_take_one_descriptor(store):
@@ -131,7 +168,7 @@ def test_a_case_from_opening_to_closing(store):
     assert labels(store) == [None] * 4
     with pytest.raises(InputError, match="not motor"):
         store.cases.close(1, "inner_race", 59, points=["motor"])
-    case = store.cases.close(1, "inner_race", 60, "bearing changed", ["de"])
+    case, _ = store.cases.close(1, "inner_race", 60, "bearing changed", ["de"])
     changes = ["opened", "acknowledged", "finding", "shelved", "unshelved", "closed"]
     assert [event.change for event in case.events] == changes
     assert len(store.outbox.peek(CHANGES, 99)) == len(changes)
@@ -188,6 +225,10 @@ def test_a_bad_backup_changes_nothing(store, tmp_path):
     for name in ("cut.zip", "other.zip"):
         with pytest.raises(InputError, match="not a fedvib backup"):
             restore(tmp_path / name, store.folder)
+        before = (tmp_path / name).read_bytes()
+        with pytest.raises(InputError, match="not a backup"):
+            back_up(store, tmp_path / name)
+        assert (tmp_path / name).read_bytes() == before
     assert labels(Store(store.folder)) == [None]
 
 
