@@ -1,12 +1,12 @@
 """The lines of the envelope spectrum that an analyst would put a cursor on."""
 
-import msgspec
 import numpy as np
 
 from edge_node.machinery import Samples
 from edge_node.signal.envelope import POINTS, STEP_HZ
 from edge_node.signal.envelope_lines import CLUES, SPEED_CLUE, SPEED_UNIT, decibels
 from edge_node.signal.features import FeatureSet, Floats
+from edge_node.signal.line import Line
 from edge_node.signal.spectral import KIND, LINES, SHAFT, SHAFT_SPEED, SPECTRAL
 
 CLEAR_DB = 10  # noise alone gives a line this high in only a few windows of a hundred
@@ -17,12 +17,6 @@ _NAMES = (
     ("FTF", "2x FTF", "3x FTF"),
     ("shaft", "2x shaft", "3x shaft"),
 )
-
-
-class Line(msgspec.Struct, frozen=True):
-    name: str
-    frequency_hz: float  # where it was found, which may be up to 6.5 % from where the stated speed puts it
-    db: float  # above the local floor
 
 
 def evidence(features: FeatureSet, x: Samples, shaft_hz: Floats, orders: Floats) -> list[tuple[Line, ...]]:

@@ -10,15 +10,15 @@ import msgspec
 import numpy as np
 import onnxruntime
 
-from edge_node.diagnosis.evidence import Line, evidence
-from edge_node.machinery import HEALTHY, Bearing, Samples
+from edge_node.diagnosis.evidence import evidence
+from edge_node.machinery import HEALTHY, Bearing, Samples, plain_label
 from edge_node.signal.features import feature_set, kinematics
+from edge_node.signal.line import Line
 from protocol.errors import InputError
 
 FORMAT = 1
 STARTER = Path(__file__).with_name("starter.onnx")
 SENSOR_FAULT: Literal["sensor_fault"] = "sensor_fault"
-_HEALTHY_NAMES = {HEALTHY, "health", "normal", "baseline", "good", "ok"}
 _BATCH = 32  # windows; keeps the working set in cache, and an image network's memory bounded
 
 State = Literal["ok", "fault", "unknown", "sensor_fault"]
@@ -119,7 +119,7 @@ class Model:
 
 
 def _state(label: str) -> State:
-    return "ok" if label.casefold() in _HEALTHY_NAMES else "fault"
+    return "ok" if plain_label(label) == HEALTHY else "fault"
 
 
 def _read_metadata(entries: dict[str, str]) -> _Metadata:

@@ -48,6 +48,7 @@ def spectra(windows: Samples) -> Spectra:
     envelopes = np.concatenate([envelopes, envelopes.sum(axis=1, keepdims=True)], axis=1)
     envelopes -= (envelopes @ (_ENVELOPE_TAPER / _ENVELOPE_TAPER.sum()))[..., None]
     lines = np.abs(fft.rfft(envelopes * _ENVELOPE_TAPER, 2 * POINTS)[..., :POINTS]) ** 2 + np.float32(1e-20)
+    lines[..., :2] = lines[..., 2:3]  # 0 Hz now holds only rounding, and would sink the floor
     return Spectra(power, power / floor, (lines / _floor(lines)).max(axis=1), kurtosis)
 
 

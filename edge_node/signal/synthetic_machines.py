@@ -13,7 +13,15 @@ from edge_node.signal.synthetic import impulses, load_zone, response, spall, str
 
 _HZ = fft.rfftfreq(WINDOW, 1 / RATE_HZ).astype(np.float32)
 _SECONDS = WINDOW / RATE_HZ
-_HARMLESS = {"knock": 0.27, "blades": 0.13, "mains": 0.15, "drive": 0.1, "teeth": 0.2, "chance": 0.15}
+_HARMLESS = {
+    "knock": 0.27,
+    "blades": 0.13,
+    "hum": 0.09,
+    "rectifier": 0.06,
+    "drive": 0.1,
+    "teeth": 0.2,
+    "chance": 0.15,
+}
 
 
 def random_machine(label: str, rng: Generator) -> Recording:
@@ -25,8 +33,13 @@ def random_machine(label: str, rng: Generator) -> Recording:
     orders = _slipping(bearing, rng)
 
     # Each source is a force, with its level in dB over the background at the resonance that it rings.
-    count = rng.choice(4, p=[0.2, 0.4, 0.3, 0.1])
-    sources = [(_harmless(shaft_hz, mains_hz, rng), rng.uniform(-8, 18)) for _ in range(count)]
+    kinds = rng.choice(
+        list(_HARMLESS), rng.choice(4, p=[0.2, 0.4, 0.3, 0.1]), p=list(_HARMLESS.values())
+    ).tolist()
+    if rng.random() < 0.08:  # at common motor speeds, twice the mains frequency lies close to a fault's line
+        shaft_hz = 2 * mains_hz / orders[rng.integers(3)] * rng.uniform(0.93, 1.07)
+        kinds[:1] = ["hum"]
+    sources = [(_harmless(kind, shaft_hz, mains_hz, rng), rng.uniform(-8, 18)) for kind in kinds]
     if label != HEALTHY:
         least_db = max([-3, *(db - 6 for _, db in sources)])
         sources.append((_fault(label, shaft_hz, orders, rng), least_db + 22 * rng.random() ** 1.5))
@@ -84,18 +97,18 @@ def _fault(fault: str, shaft_hz: float, orders: FaultOrders, rng: Generator) -> 
     return _force(seconds, heights, rate_hz, rng)
 
 
-def _harmless(shaft_hz: float, mains_hz: float, rng: Generator) -> Samples:
+def _harmless(kind: str, shaft_hz: float, mains_hz: float, rng: Generator) -> Samples:
     """Impacts that a machine with sound bearings makes: a pattern of `heights` that repeats at `rate_hz`."""
     rate_hz, jitter, unevenness, rough = shaft_hz, _log_uniform(rng, 1e-4, 3e-3), rng.uniform(0.05, 0.6), 0.4
     count: int | np.integer
-    kind = rng.choice(list(_HARMLESS), p=list(_HARMLESS.values()))
     match kind:
         case "knock":  # looseness, a rub or a coupling
             count, unevenness, rough = rng.integers(1, 5), 0.6, 0.6
         case "blades":
             count, rough = rng.integers(2, 13), 0.7
-        case "mains":  # hum, or a rectifier's pulses
-            count, rate_hz, jitter, unevenness = (1, 2, 2, 2, 6)[rng.integers(5)], mains_hz, 0, 0.2
+        case "hum" | "rectifier":
+            count = 2 if kind == "hum" else rng.choice([1, 3, 6])
+            rate_hz, jitter, unevenness = mains_hz, 0, rng.uniform(0, 0.2)
         case "drive":  # a belt, another shaft or the machine next door
             count = 1
             rate_hz = (

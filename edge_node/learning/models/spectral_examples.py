@@ -6,7 +6,7 @@ import numpy as np
 from numpy.random import Generator
 
 from edge_node.learning.models.base import Drawn
-from edge_node.machinery import HEALTHY, Samples
+from edge_node.machinery import HEALTHY, Samples, plain_label
 from edge_node.signal.envelope_lines import FAULTS
 from edge_node.signal.features import kinematics
 from edge_node.signal.spectral import BANDS, FLOOR, KIND, LINES, ORDERS, SHAFT, SPECTRAL, WIDTH, forget
@@ -25,12 +25,13 @@ _JITTER[FLOOR], _JITTER[BANDS], _JITTER[ORDERS], _JITTER[SHAFT], _JITTER[LINES] 
 
 
 def has_bearing_classes(classes: Sequence[str]) -> bool:
-    return HEALTHY in classes and any(fault in classes for fault in FAULTS)
+    meant = set(map(plain_label, classes))
+    return HEALTHY in meant and not meant.isdisjoint(FAULTS)
 
 
 class Examples:
     def __init__(self, classes: Sequence[str]) -> None:
-        self._classes = classes
+        self._classes = list(map(plain_label, classes))
         self._pool = np.empty((_POOL, MEASURED.start + WIDTH), np.float32)  # rows of y
         self._made = 0
 

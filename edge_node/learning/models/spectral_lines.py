@@ -16,7 +16,7 @@ from edge_node.learning.models.spectral_examples import (
     has_bearing_classes,
 )
 from edge_node.learning.models.spectral_novelty import Novelty
-from edge_node.machinery import HEALTHY, STANDARD_CLASSES
+from edge_node.machinery import HEALTHY, STANDARD_CLASSES, plain_label
 from edge_node.signal.envelope_lines import CLUES, FAULTS
 from edge_node.signal.spectral import FLOOR, KIND, LINES, ORDERS, SPECTRAL, SPREAD, TEXTURE
 from protocol.errors import InputError
@@ -34,6 +34,7 @@ class Lines(Network):
         super().__init__()
         if not has_bearing_classes(classes):
             raise InputError(f"spectral-lines needs the class {HEALTHY} and one of {', '.join(FAULTS)}")
+        classes = list(map(plain_label, classes))
         self.healthy = classes.index(HEALTHY)
         self.hidden = nn.Linear(CLUES, _HIDDEN)
         self.output = nn.Linear(_HIDDEN, 1)
