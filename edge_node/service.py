@@ -66,6 +66,7 @@ class Gateway:
             Supervisor("training", "edge_node.federation", config_file) if config.federation else None
         )
         self._page = Supervisor("page", "edge_node.page", config_file) if config.page.enabled else None
+        store.cases.follow_renames({facts.point: facts.machine for facts in config.facts})
         if config.model:
             adopt_model(store, config.model)
         self._model, self._active = active_model(store), store.models.active()
@@ -133,14 +134,8 @@ class Gateway:
         stretches: list[Stretch] = []
         for message in messages:
             size += len(message.payload)
-            for point, block in self._sensors.decode(message.topic, message.payload, now_s):
-                if message.retained:
-                    # The broker's copy of an old waveform says nothing of the machine now.
-                    self._monitor.rejected[point, "retained"] += 1
-                elif new := self._monitor.take(
-                    point, block, message.received_ns, self._sensors.faults.get(point)
-                ):
-                    stretches += new if self._shedder.admit(point, len(new), now_s) else ()
+            for point, new in self._monitor.receive(self._sensors, message, now_s):
+                stretches += new if self._shedder.admit(point, len(new), now_s) else ()
         for start in range(0, len(stretches), _BATCH):
             self._diagnose(stretches[start : start + _BATCH], now_s)
         self._counts["messages"] += len(messages)
@@ -229,6 +224,9 @@ class Gateway:
         if self._config.influx:
             self._recorder.write([*status_lines(status, machines, points, unclosed, self._config.page_url())])
         self._store.status.save(status, points)
+        if status.listening:
+            on_delay_s = self._config.alarms.on_delay_s
+            self._recorder.keeper.watch_sensors(points, on_delay_s, time.monotonic(), status.time_ns)
 
     def _status(self) -> GatewayStatus:
         couriers, rejects = self._recorder.couriers, dict[str, dict[str, int]]()

@@ -25,11 +25,11 @@ from simulators.simulation import Simulation
 
 _KINDS = "Pump", "Fan", "Conveyor", "Compressor", "Mixer"
 SYNTHETIC_FACTS = {"gear_teeth": 23, "iso_group": 2, "foundation": "flexible"}
-_HOURS = 24
+_SNAPSHOTS, _SNAPSHOT_EVERY_S = 24, 30  # any older, and a gateway would doubt the sensor's clock
 # A plant waits minutes for a case. The demo has seconds.
 _HURRIED = {
     "report_every_s": 1.0,
-    "alarms": Alarms(baseline_hours=_HOURS - 4, on_delay_s=2.0, period_s=0.5),
+    "alarms": Alarms(baseline_hours=20 * _SNAPSHOT_EVERY_S / 3600, on_delay_s=2.0, period_s=0.5),
     "storage": Storage(waveforms_gb=0.05, waveform_every_s=2.0),
 }
 _PAGE_FAULTS = 4
@@ -93,15 +93,15 @@ def gateway_options(machines: list[LiveMachine], **facts: Any) -> dict[str, dict
 
 
 def open_page(fleet: Fleet, machines: list[LiveMachine], healthy: Recording | None) -> str:
-    """The first plant's page, once its gateway has been sent a healthy day to learn its baselines from."""
+    """The first plant's page, once its gateway has been sent a healthy past to learn its baselines from."""
     config = load_settings(fleet.config_file(machines[0].plant), EdgeConfig)
     if healthy:
-        size, now_ns = min(len(healthy.samples) - _HOURS, round(healthy.rate_hz)), time.time_ns()
+        size, now_ns = min(len(healthy.samples) - _SNAPSHOTS, round(healthy.rate_hz)), time.time_ns()
         with Link(fleet.broker, f"{fleet.roster.federation}-past") as link:
             link.connect()
-            for hour in range(_HOURS):
-                samples = healthy.samples[hour * (len(healthy.samples) - size) // _HOURS :][:size]
-                start_ns = now_ns - (_HOURS - hour) * 3600 * 10**9
+            for number in range(_SNAPSHOTS):
+                samples = healthy.samples[number * (len(healthy.samples) - size) // _SNAPSHOTS :][:size]
+                start_ns = now_ns - (_SNAPSHOTS - number) * _SNAPSHOT_EVERY_S * 10**9
                 block = Block(samples, healthy.rate_hz, start_ns, None, healthy.shaft_hz, snapshot=True)
                 for point in config.sensors:
                     link.publish(default_topic(point), encode_block(block), qos=1)

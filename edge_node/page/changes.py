@@ -20,6 +20,10 @@ def _typed(name: str) -> str:
     return request.form.get(name, "")
 
 
+def _class(name: str) -> str:
+    return store.class_for(_typed(name), new_class=bool(_typed("new_class")))
+
+
 @routes.post("/cases/<int:case_id>/acknowledge")
 def acknowledge(case_id: int) -> Response:
     store.cases.acknowledge(case_id, time.time_ns(), _typed("note"))
@@ -35,7 +39,7 @@ def shelve(case_id: int) -> Response:
 
 @routes.post("/cases/<int:case_id>/close")
 def close(case_id: int) -> Response:
-    found, points = None if _typed("not_inspected") else _typed("found"), request.form.getlist("point")
+    found, points = None if _typed("not_inspected") else _class("found"), request.form.getlist("point")
     if found is not None and not points:
         raise InputError("choose at least one point for the label")
     store.cases.close(case_id, found, time.time_ns(), _typed("note"), points)
@@ -46,7 +50,7 @@ def close(case_id: int) -> Response:
 def label(point: str) -> Response:
     machine = find_point(point).machine
     points = config.points_of(machine) if _typed("machine") else [point]
-    name = None if _typed("remove") else _typed("label")
+    name = None if _typed("remove") else _class("label")
     *_, count = store.labels.mark_past(
         points, _typed("start"), _typed("end"), name, _typed("note"), time.time_ns()
     )

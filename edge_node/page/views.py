@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, send_file
 
-from edge_node.machinery import HEALTHY, STANDARD_CLASSES
+from edge_node.machinery import HEALTHY
 from edge_node.page.context import find_point, find_waveform, points, store
 from edge_node.page.plots import plots
-from edge_node.store.status import STATES, PointStatus, by_machine
+from edge_node.store.status import STATES, by_machine
 from edge_node.store.times import format_time, parse_time
 from edge_node.store.waveforms import Waveform
 from protocol.errors import InputError
@@ -71,6 +71,10 @@ def case(case_id: int) -> str:
         abort(404, str(error))
     findings = sorted(case.findings, key=lambda finding: finding.check != "model")
     chosen = next((f for f in findings if f.key == request.args.get("finding")), findings[0])
+    if chosen.check == "sensor":
+        waveform = store.waveforms.nearest(chosen.point, chosen.last_ns)
+    else:
+        waveform = store.waveforms.evidence(chosen.point, chosen.since_ns, chosen.last_ns)
     return render_template(
         "case.html",
         case=case,
@@ -80,7 +84,7 @@ def case(case_id: int) -> str:
         now=next((each for each in points() if each.point == chosen.point), None),
         labels=[label for label in store.labels.all() if label.case_id == case_id],
         **_evidence(
-            store.waveforms.evidence(chosen.point, chosen.since_ns, chosen.last_ns),
+            waveform,
             next((f.name for f in findings if f.point == chosen.point and f.check == "model"), None),
         ),
     )
@@ -116,19 +120,12 @@ def _evidence(waveform: Waveform | None, suspect: str | None) -> dict[str, Any]:
         healthy = store.waveforms.reference(waveform.point) or next(
             iter(store.waveforms.where(labelled, waveform.point, HEALTHY)), None
         )
-    known = [*STANDARD_CLASSES, *_classes(points()), *(label.label for label in store.labels.all())]
     return {
         "waveform": waveform,
         "healthy": healthy,
         "suspect": suspect,
-        "known_labels": [label for label in dict.fromkeys(known) if label],
+        "known_labels": store.classes(),
     }
-
-
-def _classes(statuses: list[PointStatus]) -> dict[str, float]:
-    return next(
-        (each.trend.probabilities for each in statuses if each.trend and each.trend.probabilities), {}
-    )
 
 
 @routes.get("/labels")

@@ -105,7 +105,8 @@ def test_a_better_model_takes_over_without_dropping_a_window_and_a_worse_one_doe
         gateway.store.recordings.add(demo_stream("healthy", 2, 0), held_back=True)
         for onnx in (constant_model("healthy"), constant_model("outer_race"), b"corrupt"):
             feed(gateway, 1.5)
-            if (verdict := offer_model(gateway.store, onnx, "test")).status == "active":
+            if (verdict := offer_model(gateway.store, onnx, "test")).status == "waiting":
+                gateway.store.models.approve(verdict.version)
                 versions.append(verdict.version)
             gateway.wait(lambda: gateway.status["model"] == versions[-1])
         feed(gateway, 1.5)

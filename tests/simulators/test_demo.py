@@ -32,7 +32,7 @@ def test_the_first_plants_page_gets_a_case_with_a_healthy_past(tmp_path, broker_
                 raise KeyboardInterrupt
 
         with pytest.raises(KeyboardInterrupt):
-            demo.watch(fleet, machines, None, until_a_case)
+            demo.watch(fleet, machines, 30, until_a_case)
         assert [case.machine for case in store.cases.all()] == ["eccentric_gear"]
         assert "/plots/beside/" in urllib.request.urlopen(f"{url}/points/p0").read().decode()
     assert [set(machine.shown) for machine in machines] == [{"fault"}, {"healthy"}]

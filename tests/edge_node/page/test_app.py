@@ -17,6 +17,7 @@ from edge_node.ingest.manifest import Row
 from edge_node.page import guard
 from edge_node.page.__main__ import bind
 from edge_node.page.app import create_app
+from edge_node.store.cases import Finding
 from edge_node.store.waveforms import Waveform
 from protocol.errors import InputError
 from protocol.files import load_settings
@@ -103,6 +104,22 @@ def test_a_stretch_is_labelled_and_cleared(plant):
     assert store.waveforms.get(2).label is None
 
 
+def test_a_new_kind_of_fault_is_taken_when_it_is_meant(plant):
+    client, store = plant
+    client.post("/cases/1/close", data={"found": "cavitation", "point": "p1", "new_class": "on"})
+    assert store.waveforms.get(2).label == "cavitation"
+    assert '<option value="cavitation">' in client.get("/points/p0").text
+
+
+def test_a_failed_sensors_case_shows_what_it_last_sent(plant):
+    client, store = plant
+    finding = Finding("p0", "sensor", "no_data", "check the sensor: it has gone silent", 1, 0, 5, 9)
+    store.cases.report(NAME.format(0), [finding], 9)
+    assert "Check the sensor: it has gone silent" in client.get("/cases/2").text
+    last = capture(store, NAME.format(0), "p0", "healthy", 1)
+    assert f"/waveforms/{last}/plots" in client.get("/cases/2").text
+
+
 def test_a_case_that_was_not_inspected_gives_no_label(plant):
     client, store = plant
     client.post("/cases/1/close", data={"found": "ball", "point": "p1", "not_inspected": "1"})
@@ -113,6 +130,8 @@ def test_a_case_that_was_not_inspected_gives_no_label(plant):
     ("path", "form", "cause"),
     [
         ("/cases/1/close", {"found": " ", "point": "p1"}, "a label is"),
+        ("/cases/1/close", {"found": "outer rase", "point": "p1"}, "not a known class"),
+        ("/points/p1/label", {"label": "bal", "start": "1d", "end": "now"}, "not a known class"),
         ("/cases/1/close", {"found": "ball"}, "at least one point"),
         ("/cases/1/close", {"found": "ball", "point": "p0"}, "not p0"),
         ("/cases/1/shelve", {"until": "2020-01-01"}, "in the future"),

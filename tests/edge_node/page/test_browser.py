@@ -64,7 +64,7 @@ def test_from_the_overview_to_a_case_its_envelope_spectrum_and_a_label(page, pla
     faulty, healthy = (trace for trace in drawn if trace["dx"])
     cursor = next(trace for trace in drawn if trace["name"].startswith("BPFO"))
     assert cursor["x"][0] == pytest.approx(29.5 * Bearing.parse("6205").orders.outer_race)
-    peak = np.argmax(faulty["y"])
+    peak = np.nanargmax(faulty["y"])
     assert peak * faulty["dx"] == pytest.approx(cursor["x"][0], rel=0.02)
     assert healthy["axis"] == "x2" and faulty["y"][peak] > 5 * healthy["y"][peak]
 
