@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from edge_node.diagnosis.evidence import Line
 from edge_node.diagnosis.model import Model, State
-from edge_node.diagnosis.screening import QUIET_G, STOPPED_BELOW_G, drifts, is_clipped, is_still
+from edge_node.diagnosis.screening import QUIET_G, STOPPED_BELOW_G, drifts, is_clipped, is_hiss, is_still
 from edge_node.ingest.block import Block
 from edge_node.ingest.channel import PIECE
 from edge_node.ingest.manifest import Stream, check_range
@@ -98,7 +98,8 @@ def _screened(raw: Samples, stream: Stream, model: Model, state: State) -> tuple
         return "sensor_fault", "the bias drifts"
     if stream.rate_hz < model.min_rate_hz:
         return "unknown", "sampled too slowly for the model"
-    if stream.in_g and raw.std() < QUIET_G:
+    rms_g = raw.std() if stream.in_g else np.inf
+    if rms_g < STOPPED_BELOW_G or (rms_g < QUIET_G and is_hiss(raw, stream.rate_hz)):  # measuring is slow
         levels = measure(raw[None], stream.rate_hz, [None], [None])[0].indicators
         if is_still(raw, stream.rate_hz, levels, STOPPED_BELOW_G):
             return "stopped", "too faint for a running machine"

@@ -1,8 +1,10 @@
 """Signs that a window says nothing of a running machine, whatever a model makes of it."""
 
 import math
+from functools import cache
 
 import numpy as np
+import scipy.fft
 
 from edge_node.machinery import Samples
 from edge_node.signal.indicators import Indicators
@@ -17,22 +19,28 @@ _BANDS = 8
 def is_still(raw: Samples, rate_hz: float, levels: Indicators, below_g: float) -> bool:
     """Too faint for a running machine, or quiet and no more than the sensor's own noise."""
     quiet = levels.acceleration_g < min(QUIET_G, 5 * below_g)
-    return is_under(levels, below_g) or (quiet and levels.kurtosis < 4 and _is_hiss(raw, rate_hz))
+    return is_under(levels, below_g) or (quiet and levels.kurtosis < 4 and is_hiss(raw, rate_hz))
 
 
 def is_under(levels: Indicators, level_g: float) -> bool:
     return levels.acceleration_g < level_g and not levels.velocity_mm_s > _STOPPED_MM_S
 
 
-def _is_hiss(raw: Samples, rate_hz: float) -> bool:
+def is_hiss(raw: Samples, rate_hz: float) -> bool:
     """Electrical noise is flat until the sensor's filter cuts it. A machine adds tones or resonances."""
-    spectrum = np.fft.rfft((raw - raw.mean()) * np.hanning(len(raw)))
-    power = np.abs(spectrum[max(2, int(min(5 / rate_hz, 0.1) * len(raw))) :]) ** 2
+    size = 2 ** int(math.log2(len(raw)))
+    spectrum = scipy.fft.rfft((raw[:size] - raw[:size].mean()) * _taper(size))
+    power = np.abs(spectrum[max(2, int(min(5 / rate_hz, 0.1) * size)) :]) ** 2
     # A bin of noise is exponential: its median is ln 2 of its mean, and the largest of n is about ln n.
     floor, width = np.median(power[: len(power) // 2]) / math.log(2), len(power) // _BANDS
     bands = power[: _BANDS * width].reshape(_BANDS, width).mean(axis=1)
     tone = power.max() > floor * (math.log(len(power)) + 10)
     return not tone and bands.max() < floor * (1.5 + 8 / math.sqrt(width))
+
+
+@cache
+def _taper(size: int) -> Samples:
+    return np.hanning(size).astype(np.float32)
 
 
 def blindness(rate_hz: float, shaft_hz: float | None) -> str | None:
