@@ -29,6 +29,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--test", type=Path, metavar="MANIFEST", help="with --splits: another data set to test on")
     add("--train", action="append", choices=MODELS, help="(default: spectral, and also cnn with --table)")
     add("--seeds", type=int, choices=range(1, 101), default=3, metavar="N", help="(default: 3)")
+    add("--only", action="append", metavar="TEXT", help="only the rows whose title holds this text")
     add("--rounds", type=int, metavar="N", help="(default: the model's own)")
     add("--out", type=Path, default=Path("evaluation"), metavar="DIR", help="(default: evaluation)")
 
@@ -40,8 +41,10 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("--table goes with neither --model nor --fgsm")
     if arguments.test and not (arguments.splits and arguments.data):
         raise InputError("--test goes with a manifest and --splits")
-    if (trains and arguments.json) or (not trains and (arguments.train or arguments.rounds)):
-        raise InputError("--train and --rounds go with --splits, --fgsm or --table, and --json without them")
+    if (trains and arguments.json) or (
+        not trains and (arguments.train or arguments.rounds or arguments.only)
+    ):
+        raise InputError("--train, --only and --rounds need --splits, --fgsm or --table; --json takes none")
     notes = []
 
     def skipped(note: str) -> None:
@@ -103,6 +106,9 @@ def _train(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str
     else:
         items = load(arguments.data, skipped)
         trials = splits(items, load(arguments.test, skipped) if arguments.test else ())
+    trials = [trial for trial in trials if any(text in trial.title for text in arguments.only or [""])]
+    if not trials:
+        raise InputError(f"no row's title holds {' or '.join(map(repr, arguments.only))}")
     folds = sum(len(trial.folds) for trial, _ in runs(trials, models))
     total = seeds * (len(fgsm.GRID) * len(models) if arguments.fgsm else folds)
     with stages() as progress:
