@@ -18,6 +18,7 @@ from edge_node.learning.models.spectral_examples import (
 )
 from edge_node.learning.models.spectral_lines import (
     DEFAULTS,
+    EPOCH_DEFAULTS,
     Lines,
     by_fault,
     floor_levels,
@@ -119,4 +120,4 @@ def _build(classes: Sequence[str]) -> Network:
     return BandsAndLines(classes) if has_bearing_classes(classes) else Bands(classes)
 
 
-ARCHITECTURE = Architecture("spectral", SPECTRAL.name, _build, DEFAULTS, examples=Examples)
+ARCHITECTURE = Architecture("spectral", SPECTRAL.name, _build, DEFAULTS, EPOCH_DEFAULTS, Examples)

@@ -105,4 +105,5 @@ DEFAULTS = {
     "adversarial_share": 0.4,
     "epsilon": 0.03,
 }
-ARCHITECTURE = Architecture("spectral-lines", SPECTRAL.name, Lines, DEFAULTS, examples=Examples)
+EPOCH_DEFAULTS = {"rounds": 80, "batch": 128, "learning_rate": 0.02, "windows_per_s": 4.0}
+ARCHITECTURE = Architecture("spectral-lines", SPECTRAL.name, Lines, DEFAULTS, EPOCH_DEFAULTS, Examples)
