@@ -1,9 +1,12 @@
 """One federated training run on a manifest, from dealing out the data to the figures of its report."""
 
+import os
 import statistics
 import tempfile
+import threading
 import time
 from collections.abc import Callable, Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -24,6 +27,7 @@ from edge_node.learning.plan import make_plan
 from edge_node.store import Store
 from protocol.errors import InputError
 from protocol.files import replace_file
+from protocol.jobs import State
 from protocol.link import Broker
 from protocol.paillier import KEY_BITS
 from protocol.terms import CipherName
@@ -157,7 +161,7 @@ class Simulation:
             test_windows=len(self._test[1]),
             scores=scores,
             curve=self._curve(fleet.keys(self.training[0]) / files.STATES),
-            plants=[self._alone(name) for name in self.shares],
+            plants=self._each_alone(),
             seconds=time.monotonic() - self._started,
         )
         write_report(options.out, report)
@@ -167,7 +171,7 @@ class Simulation:
         held = {recording.label for recording in self.shares[name]}
         return [label for label in self.plan.classes if label in held]
 
-    def _accuracy(self, state: np.ndarray, windows: Labelled) -> float:
+    def _accuracy(self, state: State, windows: Labelled) -> float:
         return float(np.mean(self.judge.predict(state, windows[0]).argmax(axis=1) == windows[1]))
 
     def _curve(self, folder: Path) -> list[tuple[int, float]]:
@@ -175,15 +179,34 @@ class Simulation:
         kept = filter(None, (files.load(path, files.Trained) for path in folder.glob("*.msgpack")))
         return sorted((each.step, self._accuracy(each.state, windows)) for each in kept if len(windows[1]))
 
-    def _alone(self, name: str) -> PlantResult:
-        accuracy, rounds = None, self.plan.rounds
-        if self.options.alone and name in self.training:
-            stage, before = "Each plant alone, to compare", rounds * self.training.index(name)
-            state = in_memory.train(
-                [self.learners[name]],
-                self.start,
-                on_step=lambda step, _: self._progress(stage, before + step, rounds * len(self.training), ""),
+    def _each_alone(self) -> list[PlantResult]:
+        """The same training on each plant's data only. Threads serve, as NumPy and torch do the work."""
+        names = self.training if self.options.alone else []
+        steps, ended = dict.fromkeys(names, 0), threading.Event()
+
+        def train(name: str) -> State:
+            def count(step: int, _state: State) -> None:
+                steps[name] = step
+                if ended.is_set():
+                    raise InterruptedError
+
+            return in_memory.train([self.learners[name]], self.start, on_step=count)
+
+        with ThreadPoolExecutor((os.cpu_count() or 1) + 1) as pool:
+            try:
+                runs = {name: pool.submit(train, name) for name in names}
+                waiting = set(runs.values())
+                while waiting:
+                    waiting = wait(waiting, 0.25).not_done
+                    self._progress("Each plant alone", sum(steps.values()), self.plan.rounds * len(names), "")
+            finally:
+                ended.set()
+        return [
+            PlantResult(
+                self.titles[name],
+                self.labels(name),
+                sum(recording.seconds for recording in held),
+                self._accuracy(runs[name].result(), self._test) if name in runs else None,
             )
-            accuracy = self._accuracy(state, self._test)
-        seconds = sum(recording.seconds for recording in self.shares[name])
-        return PlantResult(self.titles[name], self.labels(name), seconds, accuracy)
+            for name, held in self.shares.items()
+        ]
