@@ -31,7 +31,7 @@ def experiments(model: str, quick: bool) -> list[Experiment]:
             {name: percent(name.lower()) for name in ("accuracy", "precision", "recall", "F1")}
             | {"mean of curve": mean_validation},
             [
-                Claim("REFL is near pooled training (0.5 points)", *pair("accuracy", "REFL", "CL"), 0.5),
+                Claim("REFL is at most 0.5 points behind CL", *pair("accuracy", "REFL", "CL"), 0.5),
                 Claim("REFL is ahead of MFL", *pair("accuracy", "REFL", "MFL")),
                 Claim("REFL is ahead of FL-Adam", *pair("accuracy", "REFL", "FL-Adam")),
                 Claim("FL-Adam learns sooner than MFL", *pair("mean of curve", "FL-Adam", "MFL")),
