@@ -20,11 +20,13 @@ from protocol.errors import InputError
 from protocol.files import load_settings
 from protocol.link import Link
 from simulators.fleet import Fleet
+from simulators.machines import TEETH
 from simulators.replay import replay
 from simulators.simulation import Simulation
 
 _KINDS = "Pump", "Fan", "Conveyor", "Compressor", "Mixer"
-SYNTHETIC_FACTS = {"gear_teeth": 23, "iso_group": 2, "foundation": "flexible"}
+SYNTHETIC_ROUNDS = 100
+SYNTHETIC_FACTS = {"gear_teeth": TEETH, "iso_group": 2, "foundation": "flexible"}
 _SNAPSHOTS, _SNAPSHOT_EVERY_S = 24, 30  # any older, and a gateway would doubt the sensor's clock
 # A plant waits minutes for a case. The demo has seconds.
 _HURRIED = {
@@ -72,10 +74,8 @@ def choose_machines(simulation: Simulation, streams: dict[str, Recording]) -> li
         ]
         for index, label in enumerate(label for label in (*chosen, HEALTHY) if label in streams):
             kind, tag = _KINDS[(number + index) % len(_KINDS)], 100 * (number + 1) + index + 1
-            name, point = (
-                f"{kind} {tag}",
-                f"{kind[0]}{tag}-DE-{run}",
-            )  # apart from another demo's on its broker
+            # The suffix keeps this demo's points apart from another's on the same broker.
+            name, point = f"{kind} {tag}", f"{kind[0]}{tag}-DE-{run}"
             machines.append(LiveMachine(plant, name, point, streams[label], label not in own))
     return machines
 

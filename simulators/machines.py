@@ -12,7 +12,7 @@ from protocol.errors import InputError
 
 DEMO_CLASSES = (*STANDARD_CLASSES, "chipped_tooth", "eccentric_gear")
 _BEARING = Bearing.parse("6205")
-_TEETH = 23
+TEETH = 23
 _SPEEDS_RPM = (1730, 1760, 1790)
 _SECONDS = 20
 _HOUSING_HZ = np.array([620.0, 1450.0, 2700.0, 3900.0])
@@ -37,7 +37,7 @@ def demo_stream(label: str, seconds: float, seed: int, rpm: float = 1770) -> Rec
         count, shaft_hz * np.arange(1, 4), np.array([1, 0.4, 0.2]), rng
     )
     mesh, depth = ([3.0, 2.5, 2.0], 0.8) if label == "eccentric_gear" else ([1.2, 0.5, 0.2], 0.05)
-    samples += synthetic.gear_mesh(count, shaft_hz, _TEETH, np.array(mesh), depth, rng)
+    samples += synthetic.gear_mesh(count, shaft_hz, TEETH, np.array(mesh), depth, rng)
     if label not in (HEALTHY, "eccentric_gear"):
         gains, zone = _PATHS[label]
         if label == "chipped_tooth":

@@ -19,7 +19,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
         "--duration", type=float, default=10, metavar="SECONDS", help="of live diagnosis; default: 10"
     )
     length.add_argument("--keep", action="store_true", help="run until Ctrl-C, to look round the page")
-    parser.add_argument("--rounds", type=int, metavar="N", help="default: the model's own")
+    parser.add_argument(
+        "--rounds", type=int, metavar="N", help="default: 100, or with --data the model's own"
+    )
     parser.add_argument("--broker", metavar="URL", help="default: start Mosquitto, or else amqtt")
 
 
@@ -40,9 +42,10 @@ def run(arguments: argparse.Namespace) -> int:
     with ExitStack() as stack:
         with stages() as progress:
             data = arguments.data or write_demo_data(out / "data", seed=0)
-            simulation = Simulation(
-                Options(data, out, rounds=arguments.rounds, broker=arguments.broker), progress
+            rounds = (
+                demo.SYNTHETIC_ROUNDS if arguments.rounds is None and not arguments.data else arguments.rounds
             )
+            simulation = Simulation(Options(data, out, rounds=rounds, broker=arguments.broker), progress)
             if arguments.data:
                 streams = {
                     part.label or "": part for part in sorted(simulation.test, key=lambda r: r.seconds)
