@@ -1,5 +1,6 @@
 """How slots are masked and encrypted, and how the aggregator adds the results without any secret."""
 
+import operator
 from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
@@ -8,8 +9,8 @@ from gmpy2 import mpz
 from numpy.typing import NDArray
 
 from protocol.errors import ProtocolError
-from protocol.keystream import Stream
-from protocol.paillier import Big, PrivateKey
+from protocol.keystream import Stream, derive
+from protocol.paillier import KEY_BITS, ORDER_BITS, Big, PrivateKey
 from protocol.terms import TRAILER, Terms
 
 Slots = NDArray[np.uint32]
@@ -77,28 +78,31 @@ def adder_for(terms: Terms, members: int, modulus: bytes) -> Any:
 
 
 class PaillierCipher:
-    """Slots packed into plaintexts, masked mod n, and encrypted."""
+    """Slots packed into plaintexts, masked mod n, and encrypted.
 
-    padded = False
+    The randomisers' exponents come from the masks too, so in a whole cohort's sum only the pad's are left.
+    """
 
     def __init__(self, adder: PaillierAdder, key: PrivateKey) -> None:
         self._adder, self._key = adder, key
         self._packed_bits = adder.slots_each * adder.slot_bits
         self._packed_bytes = (self._packed_bits + 7) // 8
 
-    def encrypt(self, slots: Slots, masks: Sequence[Mask]) -> bytes:
-        plaintexts = self._pack(slots)
-        width = (self._key.n.bit_length() + 128) // 8  # 128 spare bits make a mask uniform mod n
-        for mask in masks:
-            stream = _numbers(Stream(mask.key).read(width * len(plaintexts), "u1").tobytes(), width)
-            plaintexts = [m + r if mask.added else m - r for m, r in zip(plaintexts, stream, strict=True)]
-        return self._adder.dump([self._key.encrypt(plaintext) for plaintext in plaintexts])
+    def encrypt(self, slots: Slots, masks: Sequence[Mask], pads: Sequence[bytes]) -> bytes:
+        plaintexts = _add_streams(self._pack(slots), KEY_BITS, masks, "plaintexts")
+        exponents = self._exponents([*masks, *(Mask(pad, added=True) for pad in pads)])
+        return self._adder.dump(list(map(self._key.encrypt, plaintexts, *exponents)))
 
-    def decrypt(self, data: bytes, masks: Sequence[Mask]) -> Slots:
-        plaintexts = [self._key.decrypt(ciphertext) for ciphertext in self._adder.parse(data)]
+    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> Slots:
+        exponents = self._exponents([Mask(pad, added=True) for pad in pads])
+        plaintexts = list(map(self._key.decrypt, self._adder.parse(data), *exponents))
         if any(plaintext.bit_length() > self._packed_bits for plaintext in plaintexts):
             raise ProtocolError("the sum was altered, or its masks did not cancel")
         return self._unpack(plaintexts)
+
+    def _exponents(self, masks: Sequence[Mask]) -> tuple[list[Big], list[Big]]:
+        both = _add_streams([mpz(0)] * 2 * self._adder.plaintexts, ORDER_BITS, masks, "exponents")
+        return both[::2], both[1::2]
 
     def _pack(self, slots: Slots) -> list[Big]:
         adder = self._adder
@@ -120,16 +124,14 @@ class PaillierCipher:
 class AesCipher:
     """Masks mod 2³². One member of each cohort adds a pad that only members can take off."""
 
-    padded = True
-
     def __init__(self, adder: ArrayAdder) -> None:
         self._adder = adder
 
-    def encrypt(self, slots: Slots, masks: Sequence[Mask]) -> bytes:
-        return self._adder.dump(_apply(slots, masks))
+    def encrypt(self, slots: Slots, masks: Sequence[Mask], pads: Sequence[bytes]) -> bytes:
+        return self._adder.dump(_apply(slots, [*masks, *(Mask(pad, added=True) for pad in pads)]))
 
-    def decrypt(self, data: bytes, masks: Sequence[Mask]) -> Slots:
-        return _apply(self._adder.parse(data).copy(), masks)
+    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> Slots:
+        return _apply(self._adder.parse(data).copy(), [Mask(pad, added=False) for pad in pads])
 
 
 def _apply(slots: Slots, masks: Sequence[Mask]) -> Slots:
@@ -139,6 +141,16 @@ def _apply(slots: Slots, masks: Sequence[Mask]) -> Slots:
         for stream, combine in streams:
             combine(block, stream.read(len(block), "<u4"), out=block)
     return slots
+
+
+def _add_streams(numbers: list[Big], bits: int, masks: Sequence[Mask], purpose: str) -> list[Big]:
+    width = (bits + 128) // 8  # 128 spare bits make a mask uniform for any modulus of that size
+    for mask in masks:
+        stream = Stream(derive(mask.key, purpose)).read(width * len(numbers), "u1")
+        numbers = list(
+            map(operator.add if mask.added else operator.sub, numbers, _numbers(stream.tobytes(), width))
+        )
+    return numbers
 
 
 def _numbers(data: bytes, width: int) -> list[Big]:

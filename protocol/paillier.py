@@ -1,7 +1,8 @@
 """Paillier with randomisers from small secret subgroups (Paillier 1999, section 6).
 
 p = 2au + 1 and q = 2bv + 1, with secret 256-bit primes a and b. A randomiser has order a mod p² and b mod q².
-So encrypting is a walk through a table, and decrypting takes two 256-bit powers, not two 1536-bit ones.
+It is a power of one fixed base for each, so encrypting is a walk through a table. Decrypting is the same
+walk for whoever knows the exponents, as the members of a job do for a sum.
 """
 
 import secrets
@@ -16,7 +17,7 @@ from phe import PaillierPrivateKey, PaillierPublicKey
 from protocol.errors import ProtocolError
 
 KEY_BITS = 3072
-_ORDER_BITS = 256
+ORDER_BITS = 256
 
 Big = Any  # gmpy2.mpz, whose arithmetic has no usable annotations
 
@@ -33,7 +34,7 @@ class Factor(msgspec.Struct, frozen=True, array_like=True):
 
     @classmethod
     def generate(cls, bits: int) -> Self:
-        order = gmpy2.next_prime(secrets.randbits(_ORDER_BITS - 1) | 1 << (_ORDER_BITS - 1))
+        order = gmpy2.next_prime(secrets.randbits(ORDER_BITS - 1) | 1 << (ORDER_BITS - 1))
         # With its top two bits set, the product of two such primes has all of its bits.
         low, high = (3 << (bits - 2)) // (2 * order) + 1, (1 << bits) // (2 * order)
         prime = base = mpz(1)
@@ -60,13 +61,13 @@ class _Half:
         self.square = self.prime**2
         self._order, self._base = mpz.from_bytes(factor.order), mpz.from_bytes(factor.base)
         self._cofactor = n // self.prime
-        self._undo = gmpy2.invert(self._order * self._cofactor, self.prime)
+        self._undo = gmpy2.invert(self._cofactor, self.prime)
 
     @cached_property
     def _table(self) -> list[list[Big]]:
         """Row i holds base^(d · 256^i) for each byte d."""
         rows, power = [], self._base
-        for _ in range(_ORDER_BITS // 8):
+        for _ in range(ORDER_BITS // 8):
             row = [mpz(1)]
             for _ in range(256):
                 row.append(row[-1] * power % self.square)
@@ -74,18 +75,20 @@ class _Half:
             rows.append(row)
         return rows
 
-    def encrypt(self, plaintext: Big) -> Big:
-        square = self.square
-        value = 1 + plaintext % self.prime * self._cofactor % self.prime * self.prime  # (1 + n)^m
-        exponent = secrets.randbelow(int(self._order)).to_bytes(_ORDER_BITS // 8, "little")
-        for row, digit in zip(self._table, exponent, strict=True):
+    def encrypt(self, plaintext: Big, exponent: Big) -> Big:
+        power = 1 + plaintext % self.prime * self._cofactor % self.prime * self.prime  # (1 + n)^m
+        return self._times_base(power, exponent)
+
+    def decrypt(self, ciphertext: Big, exponent: Big) -> tuple[Big, bool]:
+        # c · base^−e = 1 + m·n mod p²
+        multiple, rest = divmod(self._times_base(ciphertext % self.square, -exponent), self.prime)
+        return multiple * self._undo % self.prime, rest == 1
+
+    def _times_base(self, value: Big, exponent: Big) -> Big:
+        square, digits = self.square, (exponent % self._order).to_bytes(ORDER_BITS // 8, "little")
+        for row, digit in zip(self._table, digits, strict=True):
             value = value * row[digit] % square
         return value
-
-    def decrypt(self, ciphertext: Big) -> tuple[Big, bool]:
-        # c^a = 1 + a·m·n mod p², since the randomiser has order a
-        multiple, rest = divmod(pow(ciphertext, self._order, self.square), self.prime)
-        return multiple * self._undo % self.prime, rest == 1
 
 
 class PrivateKey:
@@ -97,12 +100,15 @@ class PrivateKey:
         self._join_primes = gmpy2.invert(self._p.prime, self._q.prime)
         self._join_squares = gmpy2.invert(self._p.square, self._q.square)
 
-    def encrypt(self, plaintext: Big) -> Big:
-        low, high = self._p.encrypt(plaintext), self._q.encrypt(plaintext)
+    def encrypt(self, plaintext: Big, exponent_p: Big, exponent_q: Big) -> Big:
+        """The exponents must be fresh, independent, uniform, and unknown to all who lack this key."""
+        low, high = self._p.encrypt(plaintext, exponent_p), self._q.encrypt(plaintext, exponent_q)
         return low + (high - low) * self._join_squares % self._q.square * self._p.square
 
-    def decrypt(self, ciphertext: Big) -> Big:
-        (low, low_fits), (high, high_fits) = self._p.decrypt(ciphertext), self._q.decrypt(ciphertext)
+    def decrypt(self, ciphertext: Big, exponent_p: Big, exponent_q: Big) -> Big:
+        """For a product of ciphertexts, the exponents are the sums of theirs."""
+        low, low_fits = self._p.decrypt(ciphertext, exponent_p)
+        high, high_fits = self._q.decrypt(ciphertext, exponent_q)
         if not (low_fits and high_fits):
-            raise ProtocolError("the sum was altered: no member made that ciphertext")
+            raise ProtocolError("the sum was altered, or its masks did not cancel")
         return low + (high - low) * self._join_primes % self._q.prime * self._p.prime

@@ -60,9 +60,7 @@ class SecureSum:
             Mask(derive(secret, "mask", context), added=other >= seat.position)
             for other, secret in enumerate(seat.pair_secrets)
         ]
-        return self._cipher.encrypt(
-            slots, masks + (self._pads([context], True) if seat.position == 0 else [])
-        )
+        return self._cipher.encrypt(slots, masks, [self._pad(context)] if seat.position == 0 else [])
 
     def open(
         self, data: bytes, scale: Scale, round_: int, digest: bytes, cohorts: Sequence[tuple[bytes, int]]
@@ -72,7 +70,7 @@ class SecureSum:
         plants = sum(sizes.values())
         if not 0 < len(cohorts) == len(sizes) <= plants <= self._members:
             raise ProtocolError("the sum repeats a cohort, or has more plants than the job")
-        slots = self._cipher.decrypt(data, self._pads(list(sizes), False))
+        slots = self._cipher.decrypt(data, list(map(self._pad, sizes)))
         expected = self._products(slots, round_)
         for context, size in sizes.items():
             expected += self._offsets(context, size).sum(axis=0)
@@ -87,10 +85,9 @@ class SecureSum:
     def _context(self, round_: int, digest: bytes, cohort: bytes) -> bytes:
         return hashlib.sha256(msgspec.msgpack.encode((self._job.id, round_, digest, cohort))).digest()
 
-    def _pads(self, contexts: list[bytes], added: bool) -> list[Mask]:
-        return [
-            Mask(derive(self._job.secret, "pad", each), added) for each in contexts if self._cipher.padded
-        ]
+    def _pad(self, context: bytes) -> bytes:
+        """What a cohort's first member adds to the masks, and every member can take off the sum."""
+        return derive(self._job.secret, "pad", context)
 
     def _products(self, slots: Slots, round_: int) -> NDArray[np.uint64]:
         """⟨r, q⟩ mod 2⁶⁴, for each of the two tags."""

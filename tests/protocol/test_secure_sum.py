@@ -1,3 +1,4 @@
+import secrets
 from functools import cache, reduce
 
 import numpy as np
@@ -81,9 +82,19 @@ def test_phe_opens_our_ciphertexts():
     key = PrivateKey(setting("paillier")[0].factors)
     assert key.phe.public_key.n.bit_length() == 3072
     for plaintext in (0, 1, 2**3000 + 12345, int(key.n) - 1):
-        ciphertext = key.encrypt(plaintext)
-        assert key.phe.raw_decrypt(int(ciphertext)) == key.decrypt(ciphertext) == plaintext
-        assert ciphertext != key.encrypt(plaintext)
+        exponents = mpz(secrets.randbits(384)), -mpz(secrets.randbits(384))
+        ciphertext = key.encrypt(plaintext, *exponents)
+        assert key.phe.raw_decrypt(int(ciphertext)) == key.decrypt(ciphertext, *exponents) == plaintext
+
+
+def test_every_randomiser_is_fresh_even_in_the_sum():
+    job, _, adder = setting("paillier")
+    randomisers = []
+    for round_ in (1, 2):
+        uploads = seal("paillier", np.zeros((5, SIZE)), round_=round_)
+        ciphertexts = [c for data in (*uploads, add("paillier", uploads)) for c in adder.parse(data)]
+        randomisers += [c % mpz.from_bytes(factor.prime) for c in ciphertexts for factor in job.factors]
+    assert len({1, *randomisers}) == 1 + 2 * 6 * adder.plaintexts * 2
 
 
 def test_the_key_has_the_stated_structure():
