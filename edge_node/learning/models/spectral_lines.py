@@ -105,5 +105,11 @@ DEFAULTS = {
     "adversarial_share": 0.4,
     "epsilon": 0.03,
 }
-EPOCH_DEFAULTS = {"rounds": 80, "batch": 128, "learning_rate": 0.02, "windows_per_s": 4.0}
+EPOCH_DEFAULTS = {
+    "rounds": 160,
+    "batch": 128,
+    "learning_rate": 0.02,
+    "weight_decay": 0.02,
+    "windows_per_s": 4.0,
+}
 ARCHITECTURE = Architecture("spectral-lines", SPECTRAL.name, Lines, DEFAULTS, EPOCH_DEFAULTS, Examples)
