@@ -55,6 +55,7 @@ services:
     user: "10001:0"  # the owner of the secrets, in the group that owns the image's folders
     environment:
       GF_SECURITY_ADMIN_PASSWORD__FILE: /srv/secrets/grafana.password
+      GF_SERVER_ROOT_URL: ${GRAFANA_URL:-http://localhost:3000}
       GF_ANALYTICS_REPORTING_ENABLED: "false"
       GF_ANALYTICS_CHECK_FOR_UPDATES: "false"
       GF_ANALYTICS_CHECK_FOR_PLUGIN_UPDATES: "false"

@@ -80,13 +80,15 @@ def find_rows(
     if not folder.is_dir():
         raise InputError(f"{folder} is not a folder")
     rows: list[Row] = []
-    others = []
+    others, seen = [], dict[str, Path]()
     paths = sorted(filter(Path.is_file, folder.rglob("*")), key=_in_number_order)
     for done, path in enumerate(paths, 1):
         found = list(rows_of(path))
         rows += [replace(row, number=len(rows) + index) for index, row in enumerate(found)]
         if not found:
             others.append(path)
+        elif (first := seen.setdefault(path.name.lower(), path)) != path:
+            raise InputError(f"{path} repeats {first}: remove one, or two plants could hold the same samples")
         if on_progress:
             on_progress(done, len(paths))
     if not rows:

@@ -71,6 +71,8 @@ def cwru_rows(path: Path) -> Iterator[Row]:
     own = [key for key in signals if key.startswith(f"X{int(name[1]):03}_")] or signals
     if len(own) != 1:
         raise InputError(f"{path}: holds {len(own)} {entry.end}_time variables, so it is not as published")
+    if (inside := re.match(r"X(\d+)_", own[0])) and int(inside[1]) in CATALOGUE.keys() - {int(name[1])}:
+        raise InputError(f"{path}: holds {own[0]}, so it is {int(inside[1])}.mat under another name")
     stated_rpm = variables.get(own[0].partition("_")[0] + "RPM")
     yield Row(
         0,

@@ -38,10 +38,12 @@ def run(arguments: argparse.Namespace) -> None:
     for name in only + redo:
         if name not in names:
             raise InputError(f"{arguments.paper} has no experiment {name!r}: choose from {', '.join(names)}")
+    if unrun := set(redo) - set(only):
+        raise InputError(f"--redo {min(unrun)} needs that experiment among --only too")
     chosen = [(model, experiment) for model, experiment in chosen if experiment.name in only]
     seeds = range(arguments.seeds or (1 if arguments.quick else 3))
     manifest = _manifest(arguments.data, Path("data", paper.DATA))
-    out = arguments.out or Path(f"reproduce-{arguments.paper}")
+    out = arguments.out or Path(f"reproduce-{arguments.paper}" + "-quick" * arguments.quick)
     bench = Bench(manifest, out / "runs")
 
     wanted: dict[Path, tuple[str, Run, int]] = {}
@@ -67,6 +69,8 @@ def run(arguments: argparse.Namespace) -> None:
         for finding in [] if arguments.quick else sections[-1]["findings"]:
             print(f"{finding['verdict']:14} {model}: {finding['claim']}: {finding['ours']}")
     report = {"title": paper.TITLE, "data": manifest.name, "classes": bench.classes, "seeds": len(seeds)}
+    if arguments.only:  # so that part of a report never replaces the whole
+        (out := out / "-".join(sorted(set(only)))).mkdir(exist_ok=True)
     print(write_report(out, report | {"quick": arguments.quick, "sections": sections}, pictures))
 
 

@@ -101,3 +101,14 @@ def test_a_download_keeps_only_whole_files_and_resumes(tmp_path):
         rows = download()
         server.shutdown()
     assert (len(rows), len({row.label for row in rows})) == (40, 10)
+
+
+def test_a_renamed_or_repeated_file_is_refused(tmp_path):
+    savemat(tmp_path / "97.mat", {"X105_DE_time": X})
+    with pytest.raises(InputError, match=r"105\.mat under another name"):
+        find_rows("cwru", tmp_path)
+    (tmp_path / "97.mat").rename(tmp_path / "105.mat")
+    (tmp_path / "again").mkdir()
+    savemat(tmp_path / "again" / "105.mat", {"X105_DE_time": X})
+    with pytest.raises(InputError, match="repeats"):
+        find_rows("cwru", tmp_path)

@@ -52,12 +52,14 @@ def test_a_sweep_reports_resumes_and_redoes(manifest, tmp_path):
     second = written(out)
     assert len(second) == 6  # the noise experiment shares the cosine run
     assert [name for name in first if first[name] != second[name]] == [torn]
-    report = json.loads((out / "report.json").read_text())
+    report = json.loads((out / "noise-similarity" / "report.json").read_text())
     command(*words, "--only", "similarity", "--only", "noise", "--redo", "similarity")
     assert {name for name, time in written(out).items() if time != second[name]} == set(first)
-    assert json.loads((out / "report.json").read_text()) == report  # a seed fixes a result
+    assert (
+        json.loads((out / "noise-similarity" / "report.json").read_text()) == report
+    )  # a seed fixes a result
     assert len(report["sections"][0]["table"]["Euclidean"]["AUC"]) == 2
-    page = (out / "report.html").read_text()
+    page = (out / "noise-similarity" / "report.html").read_text()
     for text in ("Cosine is ahead of Euclidean", "unencrypted", "quick setting", "data:image/svg+xml"):
         assert text in page
 
