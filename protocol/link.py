@@ -18,7 +18,7 @@ from pathlib import Path
 from typing import Any, NamedTuple, Self
 from urllib.parse import urlsplit
 
-from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo
+from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 
 from protocol.errors import InputError
@@ -257,6 +257,11 @@ class Link:
 
     def _on_message(self, _client: Client, _data: Any, message: MQTTMessage) -> None:
         with contextlib.suppress(UnicodeDecodeError):
+            # amqtt also sends retained messages that match other clients' filters.
+            if message.retain and not any(
+                topic_matches_sub(f, message.topic) for f, _ in self._subscriptions
+            ):
+                return
             self._inbox.append(Message(message.topic, bytes(message.payload), message.retain, time.time_ns()))
             self._inbox_bytes += len(message.payload)
 

@@ -88,3 +88,20 @@ def test_only_loopback_may_go_without_tls():
     Broker(["mqtt://localhost", "mqtt://[::1]:1883", "mqtts://broker.example"]).require_tls()
     with pytest.raises(InputError, match="needs mqtts"):
         Broker("mqtt://broker.example").require_tls()
+
+
+def test_retained_messages_for_other_clients_are_dropped_on_amqtt(tmp_path):
+    with (
+        LocalBroker(tmp_path, None) as broker,
+        Link(Broker(broker.url), "other", ["theirs", "ours"]) as other,
+    ):
+        other.connect()
+        assert all(other.publish(topic, b"kept", qos=1, retain=True) for topic in ("theirs", "ours"))
+        assert other.flush(10)
+        with Link(Broker(broker.url), "one", ["ours"]) as link:
+            link.connect()
+            other.publish("ours", b"last")
+            heard = []
+            while b"last" not in [message.payload for message in heard]:
+                heard += link.receive(10)
+    assert {message.topic for message in heard} == {"ours"}
