@@ -21,7 +21,7 @@ from edge_node.diagnosis.model import Model
 from edge_node.federation import folder as files
 from edge_node.federation.audit import AuditLog
 from edge_node.federation.founding import found_job
-from edge_node.ingest.manifest import read_manifest
+from edge_node.ingest.manifest import load_rows, read_manifest
 from edge_node.learning.learner import Labelled, Learner
 from edge_node.learning.plan import make_plan
 from edge_node.store import Store
@@ -72,8 +72,8 @@ class Simulation:
         classes = list(dict.fromkeys(row.label or "" for row in rows))
         self.plan = make_plan(classes, options.recipe, options.model, options.rounds, **options.settings)
         parts = []
-        for row in rows:
-            parts.append(split_in_time(row.load()))
+        for recording in load_rows(rows):
+            parts.append(split_in_time(recording))
             progress("Reading recordings", len(parts), len(rows), "")
         training, self.validation, self.test = map(list, zip(*parts, strict=True))
         shares = partition(rows, training, options.plants, options.partition, options.seed)

@@ -111,6 +111,15 @@ class Row:
 COLUMNS = [field.name for field in fields(Row)][1:]
 
 
+def load_rows(rows: Iterable[Row]) -> Iterator[Recording]:
+    """For callers that need every row, and stop at the first bad one."""
+    for row in rows:
+        try:
+            yield row.load()
+        except InputError as error:
+            raise InputError(f"the manifest's row {row.number}: {error}") from error
+
+
 def check_range(name: str, value: float | None, where: str = "") -> None:
     low, high = _LIMITS[name]
     if value is not None and not low <= value <= high:

@@ -29,7 +29,7 @@ def run(arguments: argparse.Namespace) -> None:
     from rich.console import Console
     from rich.progress import track
 
-    from edge_node.ingest.manifest import read_manifest
+    from edge_node.ingest.manifest import load_rows, read_manifest
     from edge_node.store.exchange import export_recordings
 
     _, store = open_store(arguments, create=arguments.action == "import")
@@ -41,7 +41,7 @@ def run(arguments: argparse.Namespace) -> None:
     if arguments.action != "list":
         importing = arguments.action == "import"
         listed = read_manifest(arguments.manifest, labelled=importing) if arguments.manifest else []
-        recordings = (row.load() for row in progress(listed))
+        recordings = load_rows(progress(listed))
         if importing:
             store.recordings.add_all(recordings, held_back=arguments.held_back or None)
         elif not store.recordings.remove(recordings, arguments.label):

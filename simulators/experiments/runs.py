@@ -12,7 +12,7 @@ from typing import Any, Literal
 import msgspec
 import numpy as np
 
-from edge_node.ingest.manifest import read_manifest
+from edge_node.ingest.manifest import load_rows, read_manifest
 from edge_node.learning.learner import Learner, State
 from edge_node.learning.plan import Plan, make_plan
 from edge_node.machinery import Recording, Samples
@@ -91,7 +91,7 @@ class Bench:
 
     def __init__(self, manifest: Path, folder: Path) -> None:
         self._rows = read_manifest(manifest, labelled=True)
-        recordings = [row.load() for row in self._rows]
+        recordings = list(load_rows(self._rows))
         self._training, self._validation, self._test = zip(*map(split_in_time, recordings), strict=True)
         self.classes = sorted({str(row.label) for row in self._rows})
         self._folder = folder

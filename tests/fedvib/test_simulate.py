@@ -108,3 +108,12 @@ def test_no_process_is_left_behind(manifest, tmp_path, ending):
 def test_bad_options_are_named_without_a_traceback(manifest, tmp_path, options, cause):
     done = fedvib("simulate", "--data", manifest, "--out", tmp_path, *options)
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_an_unreadable_recording_is_named_with_its_row(manifest, tmp_path):
+    (tmp_path / "notes.txt").write_text("no numbers here")
+    rows = read_manifest(manifest, labelled=True)
+    rows[4] = replace(rows[4], path=tmp_path / "notes.txt")
+    write_manifest(tmp_path / "bad.csv", rows)
+    done = fedvib("simulate", "--data", tmp_path / "bad.csv", "--out", tmp_path)
+    assert done.returncode == 2 and "row 4: " in done.stderr and "notes.txt" in done.stderr
