@@ -27,25 +27,31 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> None:
     from rich.console import Console
-    from rich.progress import track
+    from rich.progress import Progress
 
     from edge_node.ingest.manifest import load_rows, read_manifest
     from edge_node.store.exchange import export_recordings
 
     _, store = open_store(arguments, create=arguments.action == "import")
-    progress = partial(track, description=arguments.action, console=Console(stderr=True), transient=True)
+    console = Console(stderr=True)
+    # As a block, so that the bar ends with the command even when a row is bad.
+    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
+        progress = partial(bar.track, description=arguments.action)
+        if arguments.action == "export":
+            count = export_recordings(store, arguments.folder, progress)
+        elif arguments.action != "list":
+            importing = arguments.action == "import"
+            listed = read_manifest(arguments.manifest, labelled=importing) if arguments.manifest else []
+            recordings = load_rows(progress(listed))
+            if importing:
+                store.recordings.add_all(recordings, held_back=arguments.held_back or None)
+            elif not store.recordings.remove(recordings, arguments.label):
+                raise InputError(
+                    "no imported recording matches; see `fedvib label --remove` for captured ones"
+                )
     if arguments.action == "export":
-        count = export_recordings(store, arguments.folder, progress)
         print(f"Wrote {count} recordings and {arguments.folder / 'manifest.csv'}.")
         return
-    if arguments.action != "list":
-        importing = arguments.action == "import"
-        listed = read_manifest(arguments.manifest, labelled=importing) if arguments.manifest else []
-        recordings = load_rows(progress(listed))
-        if importing:
-            store.recordings.add_all(recordings, held_back=arguments.held_back or None)
-        elif not store.recordings.remove(recordings, arguments.label):
-            raise InputError("no imported recording matches; `fedvib label --remove` is for captured ones")
     waveforms, seconds = store.recordings.all(), dict[tuple[str | None, bool], float]()
     for each in waveforms:
         key = each.label, each.held_back
