@@ -106,7 +106,8 @@ def test_recordings_and_a_backup_go_out_and_come_back(fedvib, store):
 def test_models_are_offered_approved_and_rolled_back(fedvib):
     Path("new.onnx").write_bytes(constant_model("healthy"))
     _, printed = fedvib("models", "offer", "new.onnx")
-    assert (verdict := re.fullmatch(r"model (\w+) is waiting: .*\n", printed)), printed
+    verdict = re.fullmatch(r"model (\w+) is waiting: .*\n", printed)
+    assert verdict, printed
     version = verdict[1]
     assert fedvib("models", "offer", "edge.toml")[0] == 1
     assert fedvib("models", "approve", version) == (0, f"In use: {version}\n")
