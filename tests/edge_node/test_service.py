@@ -225,12 +225,12 @@ def test_a_sensor_set_to_3200_hz_that_delivers_320_is_flagged_and_a_retained_wav
     with Link(Broker(broker_url), "sensor") as link:
         link.connect()
         old = Block(rng.standard_normal(9000), 12_000, snapshot=True)
-        link.publish("fedvib/sensors/p1", encode_block(old), retain=True)
+        link.publish("fedvib/sensors/p1", encode_block(old), qos=1, retain=True)
     with LiveGateway(tmp_path, broker_url, pumps(2)) as gateway:
         for second in range(40):
             block = Block(rng.standard_normal(320), 3200, now_ns + second * 10**9)
             gateway.link.publish("fedvib/sensors/p0", encode_block(block))
-        gateway.wait(lambda: gateway.machines[0]["state"] == "sensor_fault")
+        gateway.wait(lambda: gateway.machines[0]["state"] == "sensor_fault" and gateway.status["rejects"])
         assert "declares 3200 Hz but delivers 320" in gateway.machines[0]["reason"]
         assert (gateway.machines[1]["state"], gateway.status["rejects"]) == (
             "no_data",
