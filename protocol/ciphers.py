@@ -5,18 +5,14 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple, Protocol
 
 import numpy as np
-from gmpy2 import mpz
+from gmpy2 import f_mod_2exp, mpz
 from numpy.typing import NDArray
 
 from protocol.errors import ProtocolError
 from protocol.keystream import Stream, derive
 from protocol.paillier import KEY_BITS, ORDER_BITS, Big, PrivateKey
+from protocol.quantise import BLOCK, Slots
 from protocol.terms import TRAILER, Terms
-
-Slots = NDArray[np.uint32]
-
-BLOCK = 1 << 15
-"""Values to work on at a time, so that the passes over a large model stay in the processor's cache."""
 
 
 class Mask(NamedTuple):
@@ -93,12 +89,12 @@ class PaillierCipher:
         exponents = self._exponents([*masks, *(Mask(pad, added=True) for pad in pads)])
         return self._adder.dump(list(map(self._key.encrypt, plaintexts, *exponents)))
 
-    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> Slots:
+    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> tuple[Slots, bool]:
+        """The slots, and whether they are all that the plaintexts hold."""
         exponents = self._exponents([Mask(pad, added=True) for pad in pads])
         plaintexts = list(map(self._key.decrypt, self._adder.parse(data), *exponents))
-        if any(plaintext.bit_length() > self._packed_bits for plaintext in plaintexts):
-            raise ProtocolError("the sum was altered, or its masks did not cancel")
-        return self._unpack(plaintexts)
+        packed = [f_mod_2exp(plaintext, self._packed_bits) for plaintext in plaintexts]
+        return self._unpack(packed), sum(packed) == sum(plaintexts)
 
     def _exponents(self, masks: Sequence[Mask]) -> tuple[list[Big], list[Big]]:
         both = _add_streams([mpz(0)] * 2 * self._adder.plaintexts, ORDER_BITS, masks, "exponents")
@@ -130,8 +126,8 @@ class AesCipher:
     def encrypt(self, slots: Slots, masks: Sequence[Mask], pads: Sequence[bytes]) -> bytes:
         return self._adder.dump(_apply(slots, [*masks, *(Mask(pad, added=True) for pad in pads)]))
 
-    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> Slots:
-        return _apply(self._adder.parse(data).copy(), [Mask(pad, added=False) for pad in pads])
+    def decrypt(self, data: bytes, pads: Sequence[bytes]) -> tuple[Slots, bool]:
+        return _apply(self._adder.parse(data).copy(), [Mask(pad, added=False) for pad in pads]), True
 
 
 def _apply(slots: Slots, masks: Sequence[Mask]) -> Slots:

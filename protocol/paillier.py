@@ -22,7 +22,7 @@ ORDER_BITS = 256
 Big = Any  # gmpy2.mpz, whose arithmetic has no usable annotations
 
 
-def to_bytes(number: Big) -> bytes:
+def _to_bytes(number: Big) -> bytes:
     return number.to_bytes((number.bit_length() + 7) // 8, "big")
 
 
@@ -42,7 +42,7 @@ class Factor(msgspec.Struct, frozen=True, array_like=True):
             prime = 2 * order * (low + secrets.randbelow(int(high - low))) + 1
         while base <= 1:
             base = pow(mpz(secrets.randbelow(int(prime**2))), prime * (prime - 1) // order, prime**2)
-        return cls(to_bytes(prime), to_bytes(order), to_bytes(base))
+        return cls(*map(_to_bytes, (prime, order, base)))
 
 
 def generate_factors(bits: int = KEY_BITS) -> tuple[Factor, Factor]:
@@ -101,7 +101,7 @@ class PrivateKey:
         self._join_squares = gmpy2.invert(self._p.square, self._q.square)
 
     def encrypt(self, plaintext: Big, exponent_p: Big, exponent_q: Big) -> Big:
-        """The exponents must be fresh, independent, uniform, and unknown to all who lack this key."""
+        """To all who lack this key, the exponents must look fresh, independent and uniform."""
         low, high = self._p.encrypt(plaintext, exponent_p), self._q.encrypt(plaintext, exponent_q)
         return low + (high - low) * self._join_squares % self._q.square * self._p.square
 

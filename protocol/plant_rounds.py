@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 from protocol import messages as m
 from protocol.errors import InputError, ProtocolError
 from protocol.identity import Identity, Roster, Signed
-from protocol.jobs import MemberJob, State, job_id, open_job, read_job
+from protocol.jobs import Job, MemberJob, State, job_id, open_job, read_job
 from protocol.quantise import Scale
 from protocol.secure_sum import PlainSum, Seat, SecureSum
 
@@ -20,6 +20,8 @@ COHORTS_PER_STATE, COHORT_MEMORY_S = 3, 3600.0
 
 SUMS_AT_ONCE = 16
 NOT_FINITE = "its last update was not finite"
+CANNOT_TRAIN = "it cannot train this job, perhaps for being of another release; its log says why"
+"""All that the aggregator is told, since the cause may name a class, a model or a recording."""
 
 
 class Rule(Protocol):
@@ -182,20 +184,26 @@ class PlantRounds:
         if public.serial < self._serial + bool(self.job):
             raise ProtocolError(f"job {public.serial} is not newer than job {self._serial}")
         self.call()
+        objection = self._objection(public)
         try:
-            if public.roster != self._roster:
-                raise InputError(f"its operator has not approved member list {public.roster.fingerprint}")
-            if public.terms.cipher == "none" and not self._allow_unencrypted:
-                raise InputError("it does not take part in unencrypted jobs")
+            if objection:
+                raise InputError(objection)
             job = open_job(signed, public, self._identity)
             if public.terms.steps:
                 self._rule = self._prepare(job)
         except InputError as error:
-            self._refused, self._note = job_id(signed), " ".join(str(error).split())[:500]
+            self._refused, self._note = job_id(signed), objection or CANNOT_TRAIN
             raise ProtocolError(f"this plant refuses job {public.serial}: {error}") from error
         self._sum = PlainSum(job) if public.terms.cipher == "none" else SecureSum(job)
         self._serial, self._note = public.serial, "" if public.terms.steps else "stopped"
         self._begin(job)
+
+    def _objection(self, job: Job) -> str:
+        if job.roster != self._roster:
+            return f"its operator has not approved member list {job.roster.fingerprint}"
+        if job.terms.cipher == "none" and not self._allow_unencrypted:
+            return "it does not take part in unencrypted jobs"
+        return ""
 
     def _take_cohort(self, cohort: m.Cohort) -> None:
         if self._seat and self._seat.cohort == cohort.id:

@@ -3,9 +3,12 @@
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.ciphers import BLOCK, Slots
 from protocol.terms import Terms
 
+BLOCK = 1 << 15
+"""Values to work on at a time, so that the passes over a large model stay in the processor's cache."""
+
+Slots = NDArray[np.uint32]
 Scale = float | NDArray
 """u: 1 for gradients, and max(1, |global value|) for weight changes."""
 

@@ -9,16 +9,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.ciphers import BLOCK, AesCipher, Mask, PaillierCipher, Slots, adder_for
+from protocol.ciphers import AesCipher, Mask, PaillierCipher, adder_for
 from protocol.errors import ProtocolError
 from protocol.jobs import MemberJob
 from protocol.keystream import Stream, derive
 from protocol.paillier import PrivateKey
-from protocol.quantise import Quantiser, Scale
+from protocol.quantise import BLOCK, Quantiser, Scale, Slots
 from protocol.terms import TRAILER
 
 _TAGS = 8  # the trailer's last slots
-
 
 _key = lru_cache(1)(PrivateKey)  # simulated plants in one process share its tables
 
@@ -31,6 +30,15 @@ class Seat(NamedTuple):
     position: int
     pair_secrets: Sequence[bytes]
     """One for each other member, in order."""
+
+    def masks(self, context: bytes) -> list[Mask]:
+        # Each is bound to its pair's positions. Otherwise a member who signed another's public key as its
+        # own would give a third plant two equal masks, which cancel and leave that plant's upload bare.
+        others = (other for other in range(len(self.pair_secrets) + 1) if other != self.position)
+        return [
+            Mask(derive(secret, "mask", context, *sorted((self.position, other))), other > self.position)
+            for other, secret in zip(others, self.pair_secrets, strict=True)
+        ]
 
 
 class Mean(NamedTuple):
@@ -56,11 +64,8 @@ class SecureSum:
         slots[self._size : -_TAGS] = weight & 0xFFFF, weight >> 16, np.ceil(clipped * 0xFFFF)
         tags = self._products(slots, round_) + self._offsets(context, seat.position + 1)[-1]
         slots[-_TAGS:] = tags.astype("<u8").view("<u2")
-        masks = [
-            Mask(derive(secret, "mask", context), added=other >= seat.position)
-            for other, secret in enumerate(seat.pair_secrets)
-        ]
-        return self._cipher.encrypt(slots, masks, [self._pad(context)] if seat.position == 0 else [])
+        pads = [self._pad(context)] if seat.position == 0 else []
+        return self._cipher.encrypt(slots, seat.masks(context), pads)
 
     def open(
         self, data: bytes, scale: Scale, round_: int, digest: bytes, cohorts: Sequence[tuple[bytes, int]]
@@ -70,14 +75,16 @@ class SecureSum:
         plants = sum(sizes.values())
         if not 0 < len(cohorts) == len(sizes) <= plants <= self._members:
             raise ProtocolError("the sum repeats a cohort, or has more plants than the job")
-        slots = self._cipher.decrypt(data, list(map(self._pad, sizes)))
+        slots, in_range = self._cipher.decrypt(data, list(map(self._pad, sizes)))
         expected = self._products(slots, round_)
         for context, size in sizes.items():
             expected += self._offsets(context, size).sum(axis=0)
         tags = slots[-_TAGS:].astype(np.uint64).reshape(2, 4) @ (1 << np.arange(0, 64, 16, dtype=np.uint64))
         low, high, clipped = map(int, slots[self._size : -_TAGS])
         weight = low + (high << 16)
-        if not (np.array_equal(tags, expected) and weight):
+        # One refusal, after all the work: an earlier one for a plaintext out of range would let the
+        # aggregator find a sum's size by shifting it and timing the answer.
+        if not (np.array_equal(tags, expected) & in_range and weight):
             raise ProtocolError("the sum was altered, or its masks did not cancel")
         mean = self._quantiser.mean(slots[: self._size], scale, plants, weight)
         return Mean(mean, weight, clipped / 0xFFFF / plants)

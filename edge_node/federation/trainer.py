@@ -17,14 +17,15 @@ from protocol.plant_rounds import Advanced
 
 log = logging.getLogger(__name__)
 
+_NO_LABELS = "it had no labels when the job began, so it only follows the model"
+_UNSUITABLE = "its labels are not the job's classes, or its recordings do not suit; its log says which"
 
-def read_plan(data: bytes) -> Plan:
+
+def _read_plan(data: bytes) -> Plan:
     try:
         return msgspec.json.decode(data, type=Plan)
     except msgspec.DecodeError as error:
-        # The cause may name a class, and the aggregator is told of refusals, so it goes to our own log.
-        log.error("the job's plan: %s", error)
-        raise InputError("its release of fedvib cannot read the job's plan") from error
+        raise InputError(f"this release of fedvib cannot read the job's plan: {error}") from error
 
 
 class StoreTrainer:
@@ -33,20 +34,13 @@ class StoreTrainer:
         self.excuse = ""
 
     def prepare(self, job: MemberJob) -> Learner:
-        plan, seed = read_plan(job.plan), self._membership.seed
+        plan, seed = _read_plan(job.plan), self._membership.seed
         learner = Learner(
             plan, self._store.recordings.training(), secrets.randbits(32) if seed is None else seed
         )
         if (learner.size, len(learner.start_state(0))) != (job.public.terms.size, job.public.state_size):
-            raise InputError("its release of fedvib builds the job's model with another size")
-        self._learner, self.excuse = (
-            learner,
-            "it had no labels when the job began, so it only follows the model",
-        )
-        if learner.left_out:
-            self.excuse = (
-                "its labels are not the job's classes, or its recordings do not suit; its log says which"
-            )
+            raise InputError("this release of fedvib builds the job's model with another size")
+        self._learner, self.excuse = learner, _UNSUITABLE if learner.left_out else _NO_LABELS
         return learner
 
     def advanced(self, progress: Advanced) -> None:

@@ -94,6 +94,18 @@ def test_fixed_cohorts_wait_for_an_absentee():
     assert net.run()
 
 
+def test_why_a_plant_cannot_train_goes_to_its_own_log_and_not_to_the_aggregator():
+    def prepare(job):
+        raise InputError("no class is called cracked_impeller")
+
+    net = Network(4)
+    net.plants["plant-3"] = PlantRounds(net.parties.plants[3], net.parties.roster, prepare)
+    assert net.run(until=lambda: net.closed)
+    assert net.refused("cracked_impeller") == {"plant-3"}
+    assert "its log says why" in net.aggregator.status(net.now).members["plant-3"]
+    assert not any(b"impeller" in payload for _, _, payload in net.carried)
+
+
 def test_a_cohort_below_the_plants_own_minimum_is_refused():
     net = Network(3, min_cohort=2)
     net.down.add("plant-2")

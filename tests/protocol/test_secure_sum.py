@@ -1,5 +1,6 @@
 import secrets
 from functools import cache, reduce
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -111,18 +112,26 @@ def looks_uniform(data):
     return ((counts - counts.mean()) ** 2 / counts.mean()).sum() < 450  # χ² with 255 degrees: 1 in 10¹²
 
 
-def test_one_upload_is_noise_even_with_the_private_key():
+def plaintexts(data):
     job, _, adder = setting("paillier")
-    key, silence = PrivateKey(job.factors), np.zeros((5, SIZE))
+    key = PrivateKey(job.factors)
+    return b"".join(key.phe.raw_decrypt(int(c)).to_bytes(384, "little")[:370] for c in adder.parse(data))
 
-    def plaintexts(data):
-        return b"".join(key.phe.raw_decrypt(int(c)).to_bytes(384, "little")[:370] for c in adder.parse(data))
 
+def test_one_upload_is_noise_even_with_the_private_key():
+    silence = np.zeros((5, SIZE))
     uploads = seal("paillier", silence)
     assert all(looks_uniform(plaintexts(upload)) for upload in uploads)
     assert looks_uniform(plaintexts(add("paillier", uploads[:4])))
     assert not looks_uniform(plaintexts(add("paillier", uploads)))
     assert plaintexts(uploads[0])[:16] != plaintexts(seal("paillier", silence, round_=2)[0])[:16]
+
+
+@BOTH
+def test_equal_pair_secrets_do_not_cancel_within_one_upload(cipher):
+    """They are equal when a member signs another's public mask key as its own."""
+    upload = setting(cipher)[1].seal(np.zeros(SIZE), 32, 1.0, 1, DIGEST, Seat(COHORT, 1, [b"s" * 32] * 2))
+    assert looks_uniform(plaintexts(upload) if cipher == "paillier" else upload)
 
 
 def test_under_aes_the_aggregator_sees_noise_even_in_the_sum():
@@ -147,6 +156,18 @@ def test_a_sum_shifted_under_the_encryption_is_refused(slot):
     total[-1] = total[-1] * (1 + (1 << 20 * slot) * n) % n**2  # needs only the public key
     with pytest.raises(ProtocolError, match="altered"):
         open_sum("paillier", adder.dump(total))
+
+
+@pytest.mark.parametrize("shift", [1, 2**3060, -(2**3060)], ids=["in range", "above", "below"])
+def test_a_shifted_sum_is_refused_after_the_same_work_wherever_it_lands(shift, monkeypatch):
+    """A quicker refusal of a plaintext that is out of range would tell the aggregator how large it is."""
+    job, secure, adder = setting("paillier")
+    n, total = mpz.from_bytes(job.public.modulus), adder.parse(add("paillier", seal("paillier", updates())))
+    total[0] = total[0] * (1 + shift * n) % n**2
+    monkeypatch.setattr(secure, "_products", products := Mock(wraps=secure._products))
+    with pytest.raises(ProtocolError, match="altered"):
+        open_sum("paillier", adder.dump(total))
+    products.assert_called_once()
 
 
 @BOTH
