@@ -14,7 +14,7 @@ from edge_node.diagnosis.evidence import Line
 from edge_node.diagnosis.model import Model, State
 from edge_node.diagnosis.screening import QUIET_G, STOPPED_BELOW_G, drifts, is_clipped, is_hiss, is_still
 from edge_node.ingest.block import Block
-from edge_node.ingest.channel import PIECE
+from edge_node.ingest.files import scaled_pieces
 from edge_node.ingest.manifest import Stream, check_range
 from edge_node.machinery import Bearing, Samples
 from edge_node.signal.indicators import measure
@@ -67,8 +67,7 @@ def diagnose(
     check_range("rate_hz", rate_hz)
     check_range("rpm", rpm)
     check_range("g_per_unit", g_per_unit)
-    starts, scale = range(0, len(signal), PIECE), g_per_unit or 1
-    pieces = (np.multiply(signal[start : start + PIECE], scale, dtype=np.float32) for start in starts)
+    pieces = scaled_pieces(signal, g_per_unit or 1)
     stream = Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, 0.0, g_per_unit is not None)
     geometry = bearing if bearing is None or isinstance(bearing, Bearing) else Bearing.parse(str(bearing))
     return list(diagnose_stream(model if isinstance(model, Model) else load_model(model), stream, geometry))

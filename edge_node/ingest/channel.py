@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -25,10 +26,18 @@ NOT_ACCELERATION = {"m/s", "mm/s", "um/s", "in/s", "ips", "mm", "um", "mil", "mi
 NOT_ACCELERATION |= {"cm/s", "ft/s", "velocity", "displacement"}
 
 
-class Channel(NamedTuple):
-    """One signal of a file. `pieces` can be read once, while the file is open."""
+@dataclass(frozen=True)
+class Seekable:
+    """Samples that can be read from anywhere, so that a late stretch costs no more than an early one."""
 
-    pieces: Iterable[np.ndarray]
+    count: int
+    read: Callable[[int, int], np.ndarray]  # from a start to a stop, or fewer
+
+
+class Channel(NamedTuple):
+    """One signal of a file. `samples` can be read once, while the file is open."""
+
+    samples: Seekable | Iterable[np.ndarray]
     rate_hz: float | None = None
     rpm: float | None = None
     unit: str = ""
@@ -75,7 +84,7 @@ def choose(names: Sequence[str], wanted: str | None, signals: Sequence[int] | No
     raise InputError(f"has {'more than one' if found else 'no'} channel {wanted!r}; choose from {choices}")
 
 
-def choose_column(array: Any, wanted: str | None) -> Iterable[np.ndarray]:
+def choose_column(array: Any, wanted: str | None) -> Seekable:
     """One signal of a vector or matrix that can be sliced, whose longer side is time."""
     if array.dtype.kind not in "fiu":
         raise InputError(f"holds {array.dtype} values, not real numbers")
@@ -88,9 +97,8 @@ def choose_column(array: Any, wanted: str | None) -> Iterable[np.ndarray]:
         raise InputError(f"holds an array of shape {shape}; a recording is a vector, or samples × channels")
     column = choose([""] * (shape[sides[0]] if sides else 1), wanted)
     index: list[int | slice] = [column if axis in sides else 0 for axis in range(len(shape))]
-    return (
-        array[(*index[:time], slice(start, start + PIECE), *index[time + 1 :])]
-        for start in range(0, shape[time], PIECE)
+    return Seekable(
+        shape[time], lambda start, stop: array[(*index[:time], slice(start, stop), *index[time + 1 :])]
     )
 
 

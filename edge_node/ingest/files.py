@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, PIECE, Channel, plain_unit
+from edge_node.ingest.channel import PIECE, Channel, Seekable
 from edge_node.ingest.instruments import read_tdms, read_wav
 from edge_node.ingest.text import read_text
 from edge_node.ingest.uff import read_uff
@@ -26,35 +26,46 @@ _READERS = {
 
 
 @contextmanager
-def open_channel(
-    path: Path, wanted: str | None = None, rate_hz: float | None = None, g_per_unit: float | None = None
-) -> Iterator[Channel]:
-    """Pieces are float32, and `unit` is "g" if theirs is known. What is given overrides the file."""
-    reader = _READERS.get(path.suffix.lower(), partial(read_text, find_rate=rate_hz is None))
+def open_channel(path: Path, wanted: str | None, find_rate: bool) -> Iterator[Channel]:
+    reader = _READERS.get(path.suffix.lower(), partial(read_text, find_rate=find_rate))
     opened = reader(path, wanted)  # a generator, which holds the file open until it is closed
     try:
         with _blaming(path):
             if not path.stat().st_size:
                 raise InputError("is empty")
             channel = next(opened)
-            unit = plain_unit(channel.unit)
-            if unit in NOT_ACCELERATION and g_per_unit is None:
-                raise InputError(f"the channel is in {channel.unit.strip()}, which is not acceleration")
-        pieces = _in_g(path, channel.pieces, g_per_unit or G_PER_UNIT.get(unit, 1.0))
-        unit = "g" if g_per_unit or unit in G_PER_UNIT else ""
-        yield channel._replace(pieces=pieces, rate_hz=rate_hz or channel.rate_hz, unit=unit)
+        yield channel
     finally:
         opened.close()
 
 
-def _in_g(path: Path, pieces: Iterable[np.ndarray], scale: float) -> Iterator[Samples]:
+def read_stretch(
+    path: Path, samples: Seekable | Iterable[np.ndarray], first: int, end: int, rate_hz: float, scale: float
+) -> Iterator[Samples]:
+    """Samples `first` to `end`, or as many as there are, scaled and in pieces of float32."""
     with _blaming(path):
-        for piece in pieces:
-            for start in range(0, len(piece), PIECE):
-                with np.errstate(over="ignore", invalid="ignore"):
-                    samples = np.ascontiguousarray(piece[start : start + PIECE], np.float32)
-                    samples = samples if scale == 1 else samples * np.float32(scale)
-                yield samples
+        position = min(first, samples.count) if isinstance(samples, Seekable) else 0
+        for piece in _from(samples, position, end) if isinstance(samples, Seekable) else samples:
+            yield from scaled_pieces(piece[max(0, first - position) : end - position], scale)
+            position += len(piece)
+            if position >= end:
+                return
+        if position <= first:
+            raise InputError(f"ends at {position / rate_hz:g} s, so has no samples to use")
+
+
+def _from(samples: Seekable, position: int, end: int) -> Iterator[np.ndarray]:
+    end = min(end, samples.count)
+    while position < end and len(piece := samples.read(position, min(position + PIECE, end))):
+        position += len(piece)
+        yield piece
+
+
+def scaled_pieces(samples: np.ndarray, scale: float) -> Iterator[Samples]:
+    for start in range(0, len(samples), PIECE):
+        with np.errstate(over="ignore", invalid="ignore"):
+            piece = np.multiply(samples[start : start + PIECE], scale, dtype=np.float32)
+        yield piece
 
 
 @contextmanager

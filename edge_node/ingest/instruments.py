@@ -3,7 +3,9 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from edge_node.ingest.channel import PIECE, Channel, choose, rate_from_step
+import numpy as np
+
+from edge_node.ingest.channel import PIECE, Channel, Seekable, choose, rate_from_step
 from protocol.errors import InputError
 
 
@@ -13,8 +15,13 @@ def read_wav(path: Path, wanted: str | None) -> Iterator[Channel]:
 
     with soundfile.SoundFile(path) as file:
         column = choose([""] * file.channels, wanted)
-        blocks = file.blocks(max(1, PIECE // file.channels), dtype="float32", always_2d=True)
-        yield Channel((block[:, column] for block in blocks), file.samplerate)
+
+        def read(start: int, stop: int) -> np.ndarray:
+            if start != file.tell():
+                file.seek(start)
+            return file.read(min(stop - start, PIECE // file.channels), "float32", always_2d=True)[:, column]
+
+        yield Channel(Seekable(file.frames, read), file.samplerate)
 
 
 def read_tdms(path: Path, wanted: str | None) -> Iterator[Channel]:

@@ -2,9 +2,9 @@
 
 import csv
 import io
-import math
 import os
 import re
+import sys
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
@@ -17,8 +17,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from edge_node.ingest.block import MAX_RATE_HZ, MAX_SHAFT_HZ, MIN_RATE_HZ
-from edge_node.ingest.channel import plain_name, plain_unit
-from edge_node.ingest.files import open_channel
+from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_name, plain_unit
+from edge_node.ingest.files import open_channel, read_stretch
 from edge_node.ingest.spelling import MISSING, TWO_WAYS, to_number
 from edge_node.machinery import Bearing, Recording, Samples, standard_label
 from protocol.errors import InputError
@@ -71,31 +71,23 @@ class Row:
 
     @contextmanager
     def open(self) -> Iterator[Stream]:
-        with open_channel(self.path, self.channel, self.rate_hz, self.g_per_unit) as channel:
-            rate_hz, rpm = channel.rate_hz, channel.rpm if self.rpm is None else self.rpm
+        """What the row gives overrides what the file states."""
+        with open_channel(self.path, self.channel, find_rate=self.rate_hz is None) as channel:
+            unit = plain_unit(channel.unit)
+            if unit in NOT_ACCELERATION and self.g_per_unit is None:
+                raise InputError(
+                    f"{self.path}: the channel is in {channel.unit.strip()}, which is not acceleration"
+                )
+            scale = self.g_per_unit or G_PER_UNIT.get(unit)
+            rate_hz, rpm = self.rate_hz or channel.rate_hz, channel.rpm if self.rpm is None else self.rpm
             if rate_hz is None:
                 raise InputError(f"{self.path}: does not state its sample rate; give `rate_hz`")
             check_range("rate_hz", rate_hz, f"{self.path}: ")
             check_range("rpm", rpm, f"{self.path}: ")
             first = round((self.start_s or 0) * rate_hz)
-            end = math.inf if self.end_s is None else round(self.end_s * rate_hz)
-            pieces = self._stretch(channel.pieces, first, end, rate_hz)
-            yield Stream(
-                pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz, channel.unit == "g"
-            )
-
-    def _stretch(
-        self, pieces: Iterable[Samples], first: int, end: float, rate_hz: float
-    ) -> Iterator[Samples]:
-        position = 0
-        for piece in pieces:
-            if position + len(piece) > first:
-                yield piece[max(0, first - position) : int(min(len(piece), end - position))]
-            position += len(piece)
-            if position >= end:
-                return
-        if position <= first:
-            raise InputError(f"{self.path}: ends at {position / rate_hz:g} s, so has no samples to use")
+            end = sys.maxsize if self.end_s is None else round(self.end_s * rate_hz)
+            pieces = read_stretch(self.path, channel.samples, first, end, rate_hz, scale or 1)
+            yield Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz, bool(scale))
 
     def load(self) -> Recording:
         with self.open() as stream, tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
@@ -108,7 +100,7 @@ class Row:
         return Recording(samples, stream.rate_hz, stream.shaft_hz, self.bearing, self.label)
 
 
-COLUMNS = [field.name for field in fields(Row)][1:]
+_COLUMNS = [field.name for field in fields(Row)][1:]
 
 
 def load_rows(rows: Iterable[Row]) -> Iterator[Recording]:
@@ -144,7 +136,7 @@ def read_manifest(path: Path, *, labelled: bool) -> list[Row]:
 def _rows(text: str, folder: Path, labelled: bool) -> list[Row]:
     lines = io.StringIO(text).readlines()
     top, delimiter, header = _header(lines)
-    names = {plain_name(name): name for name in COLUMNS if labelled or name != "label"}
+    names = {plain_name(name): name for name in _COLUMNS if labelled or name != "label"}
     columns = {
         index: names[plain_name(cell)] for index, cell in enumerate(header) if plain_name(cell) in names
     }
@@ -261,8 +253,8 @@ def write_manifest(path: Path, rows: Iterable[Row]) -> None:
         text = "" if value is None else str(value)
         return "'" + text if _FORMULA.match(text) else text
 
-    table = [{name: cell(getattr(row, name)) for name in COLUMNS} for row in rows]
-    used = [name for name in COLUMNS if name == "path" or any(row[name] for row in table)]
+    table = [{name: cell(getattr(row, name)) for name in _COLUMNS} for row in rows]
+    used = [name for name in _COLUMNS if name == "path" or any(row[name] for row in table)]
     text = io.StringIO()
     writer = csv.DictWriter(text, used, extrasaction="ignore", lineterminator="\n")
     writer.writeheader()

@@ -34,6 +34,7 @@ class Sensors:
         self._requests: dict[str, bytes] = {}
         self._asked_s: dict[str, float] = {}
         self._filters: dict[str, list[tuple[re.Pattern[str], Decoder, _Handler]]] = defaultdict(list)
+        self._topics: dict[str, dict[str, None]] = defaultdict(dict)
         for decoder in self._decoders.values():
             topic = decoder.session.filter if decoder.session else str(decoder.sensor.topic)
             handlers = [
@@ -43,6 +44,7 @@ class Sensors:
             for topic, handler in handlers:
                 subscription, pattern = topic_pattern(topic)
                 self._filters[subscription].append((pattern, decoder, handler))
+                self._topics[decoder.point][subscription] = None
         self._wildcards = [name for name in self._filters if "+" in name or "#" in name]
         self._routes = lru_cache(maxsize=2 * len(self._filters) + 256)(self._find_routes)
 
@@ -52,9 +54,7 @@ class Sensors:
         return list(self._filters)
 
     def topics_of(self, point: str) -> list[str]:
-        return [
-            name for name, routes in self._filters.items() if any(route[1].point == point for route in routes)
-        ]
+        return list(self._topics[point])
 
     def observed_rate_hz(self, point: str) -> float | None:
         """Known for a stream after a few seconds of it."""

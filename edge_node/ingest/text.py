@@ -1,9 +1,7 @@
 """Delimited text, as loggers and spreadsheets save it, read in pieces."""
 
-import io
 import math
 import re
-import warnings
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
@@ -15,11 +13,23 @@ import numpy as np
 
 from edge_node.ingest.channel import NOT_ACCELERATION, Channel, choose, plain_name, plain_unit
 from edge_node.ingest.spelling import TWO_WAYS, to_number
-from edge_node.ingest.text_layout import SECONDS_PER_UNIT, Layout, find_layout, fits, is_comment, kind, split
+from edge_node.ingest.text_layout import (
+    MAX_LINE,
+    SECONDS_PER_UNIT,
+    Layout,
+    find_layout,
+    fits,
+    is_comment,
+    kind,
+    split,
+)
+from edge_node.ingest.text_numbers import even_columns, ragged_columns
 from protocol.errors import InputError
 
 PIECE_CHARACTERS = 1 << 20  # also the longest line, and the longest preamble
 _MAX_FOOTER_LINES = 20
+_FEW_LINES, _PARTS = 64, 8
+_COMMENT = re.compile(r'^[ \t"]*#', re.MULTILINE)
 
 _TIME_NAME = re.compile(
     r"(t|time|timestamp|elapsed|zeit|temps|tiempo)(in)?(s|ms|us|μs|ns|secs?|seconds)?|seconds"
@@ -107,7 +117,7 @@ def _clock_rate(layout: Layout, table: list[str], clock: int) -> tuple[float | N
             return None, None
         unit_s: float | None = 1.0
     else:
-        times = _Parser(layout, [clock]).parse("\n".join(table))[:, 0]
+        times = _Parser(layout, [clock]).parse("\n".join(table))[0]
         unit_s = SECONDS_PER_UNIT.get(plain_unit(layout.units[clock]))
     known = np.flatnonzero(np.isfinite(times))
     times = times[known]
@@ -130,9 +140,9 @@ def _pieces(
     parser = _Parser(layout, columns)
     last_time = np.empty(0)
     while text is not None:
-        values = parser.parse(text)
-        if step is not None and len(values):
-            times = np.concatenate((last_time, values[:, 1]))
+        samples, *clock = parser.parse(text)
+        if step is not None and len(samples):
+            times = np.concatenate((last_time, *clock))
             steps = np.diff(times)
             for jump in np.flatnonzero((steps > 2.5 * step) | (steps < 0))[:1]:
                 raise InputError(
@@ -140,37 +150,53 @@ def _pieces(
                     "recording. Split it there, or give `rate_hz` to disregard the times"
                 )
             last_time = times[-1:]
-        yield values[:, 0]
+        yield samples
         text = next(rest, None)
 
 
 class _Parser:
-    """Reads whole pieces at once, and only an untidy piece line by line."""
+    """Reads many lines at once, and only those round an untidy one singly."""
 
     def __init__(self, layout: Layout, columns: list[int]) -> None:
         self._layout, self._columns = layout, columns
         self._line = layout.first_line + 1
         self._footer: list[str] = []  # lines that are no rows, which is an error only if rows follow them
 
-    def parse(self, text: str) -> np.ndarray:
-        delimiter = self._layout.delimiter
-        pointed = text.replace(",", ".") if self._layout.decimal_comma and delimiter != "," else text
-        first, self._line = self._line, self._line + text.count("\n") + 1
+    def parse(self, text: str) -> list[np.ndarray]:
+        """An array for each column."""
         if not self._footer:
-            with suppress(ValueError), warnings.catch_warnings(action="ignore"):
-                values = np.loadtxt(
-                    io.StringIO(pointed),
-                    delimiter=delimiter,
-                    usecols=self._columns,
-                    comments=None,
-                    quotechar='"',
-                    ndmin=2,
-                )
-                last = pointed.rstrip().rpartition("\n")[2]
-                if fits(split(last, delimiter), self._layout.kinds):  # not a row of totals
-                    return values
-        rows = (self._row(line, number) for number, line in enumerate(text.split("\n"), first))
-        return np.array([row for row in rows if row]).reshape(-1, len(self._columns))
+            with suppress(ValueError):
+                return self._tidy(text)
+        lines = text.split("\n")
+        if len(lines) > _FEW_LINES:
+            size = -(-len(lines) // _PARTS)
+            parts = [self.parse("\n".join(lines[at : at + size])) for at in range(0, len(lines), size)]
+            return [np.concatenate(column) for column in zip(*parts, strict=True)]
+        rows = [row for number, line in enumerate(lines, self._line) if (row := self._row(line, number))]
+        self._line += len(lines)
+        return list(np.reshape(rows, (-1, len(self._columns))).T)
+
+    def _tidy(self, text: str) -> list[np.ndarray]:
+        """Raises ValueError unless each line is empty or a plain row."""
+        layout, data = self._layout, np.frombuffer(text.encode(), np.uint8)
+        last = text[-2 * MAX_LINE :].rstrip().rpartition("\n")[2]
+        if not fits(split(last, layout.delimiter), layout.kinds) or ("#" in text and _COMMENT.search(text)):
+            raise ValueError("a footer or a comment")
+        # The first column is read too, since a word there marks a row of totals.
+        columns = [*self._columns, *[0] * (layout.kinds[0] == "n")]
+        mark = "," if layout.decimal_comma else "."
+        try:
+            # A run of blanks would shift the columns, but shows as an empty cell before them.
+            before = () if layout.delimiter else range(max(columns))
+            values = even_columns(data, [*columns, *before], layout.delimiter or " ", mark)
+        except ValueError:
+            pointed = text if layout.delimiter == "," else text.replace(mark, ".")
+            values = ragged_columns(pointed, columns, layout.delimiter)
+        count = int(np.count_nonzero(data == ord("\n"))) + 1
+        if len(values[0]) < count and '"' in text and len(values[0]) < sum(map(bool, text.split("\n"))):
+            raise ValueError("a stray quote has swallowed lines")
+        self._line += count
+        return values[: len(self._columns)]
 
     def _row(self, line: str, number: int) -> list[float] | None:
         layout = self._layout

@@ -16,7 +16,7 @@ _UNITS = {*G_PER_UNIT, *NOT_ACCELERATION, *SECONDS_PER_UNIT, "v", "mv", "volt", 
 _STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d|\d+:\d\d")
 _LINE_LABEL = re.compile(r"legend|(channel|column|name|unit)s")
 _SAMPLED_LINES = 200
-_MAX_LINE = 10_000
+MAX_LINE = 10_000
 
 
 @dataclass(frozen=True)
@@ -64,8 +64,8 @@ def fits(cells: list[str], kinds: str) -> bool:
 
 def find_layout(lines: list[str]) -> Layout:
     sample = [line for line in lines[-50 * _SAMPLED_LINES :] if re.match(r"[^#%]*\d", line)][-_SAMPLED_LINES:]
-    if any(len(line) > _MAX_LINE for line in sample):
-        raise InputError(f"has lines of over {_MAX_LINE:,} characters; write one sample a line")
+    if any(len(line) > MAX_LINE for line in sample):
+        raise InputError(f"has lines of over {MAX_LINE:,} characters; write one sample a line")
     delimiter = _delimiter(sample, lines)
     rows = [split(line, delimiter) for line in sample]
     shapes = Counter("".join(map(kind, cells)) for cells in reversed(rows))

@@ -4,17 +4,21 @@ pyuff reads the headers. Its own reading of samples takes the whole file at once
 not notice one that is cut short, so evenly spaced samples are read here.
 """
 
+import os
+import re
 from collections.abc import Iterator
-from itertools import islice, takewhile
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO, NamedTuple
 
 import numpy as np
 
-from edge_node.ingest.channel import PIECE, Channel, choose, rate_from_step
+from edge_node.ingest.channel import PIECE, Channel, Seekable, choose, rate_from_step
+from edge_node.ingest.text_numbers import even_columns
 from protocol.errors import InputError
 
 _MARK = b"    -1"  # opens and closes a data set
+_CLOSING = re.compile(rb"    -1[ \t\r]*(?:\n|\Z)")
 _HEADER_LINES = 11
 _TIME_RESPONSE, _GENERAL, _TIME_AXIS = 1, 0, 17
 _REAL = {2: ("f4", 13), 4: ("f8", 20)}  # by ordinate type: as binary, and its width as text
@@ -47,8 +51,8 @@ def read_uff(path: Path, wanted: str | None) -> Iterator[Channel]:
             )
         unit = header["ordinate_axis_units_lab"]
         if header["abscissa_spacing"]:
-            file.seek(body)
-            yield Channel(_samples(file, header, end), rate_from_step(header["abscissa_inc"]), unit=unit)
+            samples = (_binary_samples if header["binary"] else _text_samples)(file, header, body, end)
+            yield Channel(samples, rate_from_step(header["abscissa_inc"]), unit=unit)
             return
         file.seek(start)
         function = _extract(file.read(end - start), header_only=False)
@@ -74,28 +78,59 @@ def _functions(file: BinaryIO) -> Iterator[_Function]:
         body = file.tell()
         if header and header["binary"]:
             file.seek(body + header["n_bytes"])
-        closing = next((line for line in file if line.startswith(_MARK) and _is_mark(line)), b"")
+        end = _find_closing(file)
         if header:
-            yield _Function(header, start, body, file.tell() - len(closing))
+            yield _Function(header, start, body, end)
+
+
+def _find_closing(file: BinaryIO) -> int:
+    """Where the next mark starts, or the file ends. The file is left after that mark."""
+    while lines := _lines(file, PIECE):
+        for found in _CLOSING.finditer(lines):
+            if not found.start() or lines[found.start() - 1] == ord("\n"):
+                return file.seek(found.end() - len(lines), os.SEEK_CUR) - len(found[0])
+    return file.tell()
+
+
+def _lines(file: BinaryIO, size: int) -> bytes:
+    """Whole lines, up to the one that holds the last of so many bytes."""
+    return file.read(size - 1) + file.readline() if size > 0 else b""
 
 
 def _is_mark(line: bytes) -> bool:
     return line.removeprefix(b"\xef\xbb\xbf").rstrip() == _MARK
 
 
-def _samples(file: BinaryIO, header: dict[str, Any], end: int) -> Iterator[np.ndarray]:
-    (code, width), left = _REAL[header["ord_data_type"]], header["num_pts"]
-    while left > 0:
-        if header["binary"]:
-            dtype = np.dtype(("<" if header["byte_ordering"] == 1 else ">") + code)
-            data = file.read(max(0, min(min(left, PIECE) * dtype.itemsize, end - file.tell())))
-            values = np.frombuffer(data, dtype, len(data) // dtype.itemsize)
-        else:
-            lines = file.readlines(min(PIECE, end - file.tell())) if file.tell() < end else []
-            rows = takewhile(_MARK.__ne__, map(bytes.rstrip, lines))
-            text = b"".join(row + b" " * (-len(row) % width) for row in rows).replace(b"D", b"E")
-            values = np.frombuffer(text, f"S{width}").astype(np.float32)
-        if not len(values):
-            raise InputError(f"is cut short: {left} of its {header['num_pts']} samples are missing")
-        yield values[:left]
-        left -= len(values)
+def _binary_samples(file: BinaryIO, header: dict[str, Any], body: int, end: int) -> Seekable:
+    dtype = np.dtype(("<" if header["byte_ordering"] == 1 else ">") + _REAL[header["ord_data_type"]][0])
+    there = (min(end, os.fstat(file.fileno()).st_size) - body) // dtype.itemsize
+
+    def read(start: int, stop: int) -> np.ndarray:
+        if start >= there:
+            raise _cut_short(header, there)
+        file.seek(body + start * dtype.itemsize)
+        return np.frombuffer(file.read((min(stop, there) - start) * dtype.itemsize), dtype)
+
+    return Seekable(header["num_pts"], read)
+
+
+def _text_samples(file: BinaryIO, header: dict[str, Any], body: int, end: int) -> Iterator[np.ndarray]:
+    width, done = _REAL[header["ord_data_type"]][1], 0
+    file.seek(body)
+    while done < header["num_pts"]:
+        rows = list(map(bytes.rstrip, _lines(file, min(PIECE, end - file.tell())).split(b"\n")))
+        if any(length % width for length in set(map(len, rows))):
+            rows = [row + b" " * (-len(row) % width) for row in rows]
+        if not (fields := b"".join(rows).replace(b"D", b"E")):
+            raise _cut_short(header, done)
+        lines = np.full((len(fields) // width, width + 1), ord("\n"), np.uint8)
+        lines[:, :width] = np.frombuffer(fields, np.uint8).reshape(-1, width)
+        (values,) = even_columns(lines.ravel(), [0], delimiter=";")
+        yield values[: header["num_pts"] - done]
+        done += len(values)
+
+
+def _cut_short(header: dict[str, Any], count: int) -> InputError:
+    return InputError(
+        f"is cut short: {header['num_pts'] - count} of its {header['num_pts']} samples are missing"
+    )

@@ -4,13 +4,17 @@ import math
 import mmap
 import re
 from collections.abc import Iterator, Mapping
+from contextlib import ExitStack
 from pathlib import Path
-from typing import Any
+from typing import IO, Any, cast
 
 import numpy as np
+from numpy.lib import format as npy
 
-from edge_node.ingest.channel import Channel, choose, choose_column, plain_name
+from edge_node.ingest.channel import PIECE, Channel, Seekable, choose, choose_column, plain_name
 from protocol.errors import InputError
+
+_WHOLE_BYTES = 1 << 20  # a larger array of an NPZ file is read in pieces
 
 # Not `rate`, which some rigs use for the shaft.
 _RATE_NAME = re.compile(r"fs|sr|ratehz|sampl(e|ing)(rate|freq|frequency)(hz)?")
@@ -32,23 +36,53 @@ def read_mat(path: Path, wanted: str | None) -> Iterator[Channel]:
 
 
 def read_npz(path: Path, wanted: str | None) -> Iterator[Channel]:
-    with np.load(path) as variables:
-        yield _pick(dict(_flatten(variables)), wanted)
+    with np.load(path) as variables, ExitStack() as stack:
+        arrays = {}
+        for entry in variables.zip.infolist():
+            name, array = entry.filename.removesuffix(".npy"), None
+            if entry.file_size > _WHOLE_BYTES and name != entry.filename:
+                array = _Zipped(stack.enter_context(variables.zip.open(entry)))
+            arrays[name] = array if array and array.dtype.kind in "fiu" else variables[name]
+        yield _pick(dict(_flatten(arrays)), wanted)
+
+
+class _Zipped:
+    """An array in a zip file, read only where it is indexed: by numbers and one slice."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        old = npy.read_magic(file) == (1, 0)
+        shape, by_columns, self.dtype = (npy.read_array_header_1_0 if old else npy.read_array_header_2_0)(
+            file
+        )
+        self.shape, self._file, self._start = shape, file, file.tell()
+        self._steps = [
+            math.prod(shape[:axis] if by_columns else shape[axis + 1 :]) for axis in range(len(shape))
+        ]
+
+    def __getitem__(self, index: tuple[int | slice, ...]) -> np.ndarray:
+        first = 0
+        for at, axis_step in zip(index, self._steps, strict=True):
+            if isinstance(at, slice):
+                step, count = axis_step, min(at.stop - at.start, max(1, PIECE // axis_step))
+            first += axis_step * (at.start if isinstance(at, slice) else at)
+        self._file.seek(self._start + first * self.dtype.itemsize)
+        span = (count - 1) * step + 1
+        return np.frombuffer(self._file.read(span * self.dtype.itemsize), self.dtype, span)[::step]
 
 
 def read_npy(path: Path, wanted: str | None) -> Iterator[Channel]:
-    array = np.lib.format.open_memmap(path, "r")
-
-    def released(pieces: Any) -> Iterator[np.ndarray]:
-        for piece in pieces:
-            yield np.array(piece)
-            if hasattr(mmap, "MADV_DONTNEED"):  # or pages once read would stay in this process's memory
-                array.base.madvise(mmap.MADV_DONTNEED)  # type: ignore[union-attr]
-
+    array = npy.open_memmap(path, "r")
     channel = (
         _pick(dict(_flatten(array)), wanted) if array.dtype.names else Channel(choose_column(array, wanted))
     )
-    yield channel._replace(pieces=released(channel.pieces))
+    mapped = cast(Seekable, channel.samples)
+
+    def read(start: int, stop: int) -> np.ndarray:
+        if hasattr(mmap, "MADV_DONTNEED"):  # or pages once read would stay in this process's memory
+            cast(mmap.mmap, array.base).madvise(mmap.MADV_DONTNEED)
+        return mapped.read(start, stop)
+
+    yield channel._replace(samples=Seekable(mapped.count, read))
 
 
 def _flatten(value: Any, name: str = "", depth: int = 0) -> Iterator[tuple[str, Any]]:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 import h5py
 import numpy as np
 import pytest
@@ -6,7 +8,7 @@ import soundfile
 from nptdms import ChannelObject, TdmsWriter
 from scipy.io import savemat
 
-from edge_node.ingest import manifest
+from edge_node.ingest import files, manifest, variables
 from edge_node.ingest.channel import PIECE
 from edge_node.ingest.manifest import Row
 from protocol.errors import InputError
@@ -63,10 +65,16 @@ FILES = [
     ("a.npy", lambda path: np.save(path, PAIR.T), "1", 8000),
     ("a.npy", lambda path: np.save(path, np.rec.fromarrays([-X, X], names="y,x")), "x", 8000),
     ("a.npz", lambda path: np.savez(path, x=X, rate_hz=8000), None, None),
+    ("a.npz", lambda path: np.savez_compressed(path, a=PAIR, y=-X), "a.1", 8000),
+    ("a.npz", lambda path: np.savez(path, a=PAIR.T), "1", 8000),
+    ("a.npz", lambda path: np.savez(path, a=PAIR.T.copy()), "1", 8000),
+    ("a.npz", lambda path: np.savez(path, a=np.rec.fromarrays([-X, X], names="y,x")), "x", 8000),
+    ("a.flac", lambda path: soundfile.write(path, PAIR, 8000), "1", None),
     ("a.WAV", lambda path: soundfile.write(path, PAIR, 8000, "PCM_16", format="WAV"), "1", None),
     ("a.wav", lambda path: soundfile.write(path, X, 44_100, "FLOAT"), None, 8000),
     ("a.tdms", tdms, "x", None),
     ("a.uff", uff, None, None),
+    ("a.uff", lambda path: uff(path, binary=1), None, None),
     ("a.unv", lambda path: uff(path, even=0), "x", None),
 ]
 
@@ -77,6 +85,17 @@ def test_each_kind_of_file_gives_the_same_recording(tmp_path, name, write, chann
     recording = Row(0, tmp_path / name, channel=channel, rate_hz=rate_hz).load()
     assert recording.rate_hz == 8000 and recording.samples.dtype == np.float32
     np.testing.assert_allclose(recording.samples, X, atol=1e-4)
+
+
+@pytest.mark.parametrize(("name", "write", "channel", "rate_hz"), FILES)
+def test_each_kind_of_file_gives_the_same_stretch(tmp_path, monkeypatch, name, write, channel, rate_hz):
+    monkeypatch.setattr(files, "PIECE", 70)
+    monkeypatch.setattr(variables, "_WHOLE_BYTES", 1000)
+    write(tmp_path / name)
+    row = Row(0, tmp_path / name, channel=channel, rate_hz=rate_hz, start_s=0.02, end_s=0.06)
+    np.testing.assert_allclose(row.load().samples, X[160:480], atol=1e-4)
+    with pytest.raises(InputError, match=r"ends at 0\.075 s"):
+        replace(row, start_s=1, end_s=2).load()
 
 
 @pytest.mark.parametrize(

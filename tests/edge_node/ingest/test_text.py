@@ -125,3 +125,31 @@ def test_pieces_join_without_losing_a_row_or_its_line_number(read, monkeypatch):
     lines[400] = "3,oops"
     with pytest.raises(InputError, match="line 401 "):
         read("\n".join(lines), "y", 100)
+
+
+LONG = [f"{k % 9},{k}.5,fine" for k in range(3000)]
+
+
+@pytest.mark.parametrize(
+    "rows",
+    [
+        ["#7,99.5,left out", LONG[1500]],
+        ['6,1500.5,"3 inch'],
+        ["6,1500.5"],
+        [",1500.5,fine"],
+        ["", ",,", "x,y,note", LONG[1500]],
+    ],
+)
+def test_an_untidy_line_among_many_tidy_ones_neither_adds_nor_loses_a_sample(read, rows):
+    content = "\n".join(["x,y,note", *LONG[:1500], *rows, *LONG[1501:]])
+    assert read(content, "y", 100).samples.tolist() == [k + 0.5 for k in range(3000)]
+
+
+def test_a_row_of_totals_among_many_tidy_ones_is_named(read):
+    with pytest.raises(InputError, match=r"line 1502 .*Subtotal"):
+        read("\n".join(["x,y,note", *LONG[:1500], "Subtotal,99.5,", *LONG[1500:]]), "y", 100)
+
+
+def test_padding_does_not_shift_columns_that_blanks_part(read):
+    content = "\n".join(f"{k % 9}  7 {k}.5" for k in range(100))
+    assert read(content, "2", 100).samples.tolist() == [k + 0.5 for k in range(100)]
