@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
+from protocol.broker import Broker
 from protocol.files import Settings
 from protocol.influx import Influx
-from protocol.link import Broker
 
 
 class AggregatorConfig(Settings, frozen=True):

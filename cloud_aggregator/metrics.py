@@ -66,12 +66,14 @@ class Metrics:
         while not closing:
             closing = self._closing.wait(1)
             try:
-                while batch := batch or [
-                    self._lines.popleft() for _ in range(len(self._lines))[:_BATCH_LINES]
-                ]:
+                while batch := batch or self._take_batch():
                     self._writer.write(batch)
                     batch, failing = [], False
             except InfluxUnavailable as error:
                 if not failing:
                     log.warning("%s; keeping the newest %d points", error, _BACKLOG_LINES)
                 failing = True
+        self._writer.close()
+
+    def _take_batch(self) -> list[str]:
+        return [self._lines.popleft() for _ in range(min(len(self._lines), _BATCH_LINES))]

@@ -14,7 +14,6 @@ from protocol.errors import ProtocolError
 from protocol.history import History, Shelf
 from protocol.identity import Party, Roster
 from protocol.jobs import job_id, read_job
-from protocol.plant_rounds import SUMS_AT_ONCE
 from protocol.tally import Tally
 from protocol.topics import EVERYONE
 
@@ -206,7 +205,7 @@ class AggregatorRounds:
             member.in_step = step == history.step - 1
             on_its_way = member.in_step and now - self._stepped_at < history.job.terms.heartbeat_s
             if not (hello.busy or on_its_way):
-                count = SUMS_AT_ONCE if self._adder.upload_bytes < CHUNK_BYTES // 2 else 1
+                count = m.SUMS_AT_ONCE if self._adder.upload_bytes < CHUNK_BYTES // 2 else 1
                 answers += map(history.sum, range(step, min(history.step, step + count)))
         self.outbox += [Send(name, answer) for answer in answers if answer]
         return all(answers)

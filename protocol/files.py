@@ -4,6 +4,7 @@ import os
 import tempfile
 from pathlib import Path
 from typing import Any, TypeVar
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -32,9 +33,17 @@ def load_settings(path: Path, kind: type[T]) -> T:
         raise InputError(f"{path}: {str(error).replace('`$.', '`')}") from error
 
 
+def check_web_url(key: str, url: str | None) -> None:
+    if url is not None and ((parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname):
+        raise InputError(f"`{key}` is not an http:// or https:// address")
+
+
 def read_secret(path: Path | None) -> str | None:
     """Passwords and tokens live in files of their own, so that a config can be shown to others."""
-    return path.read_text(encoding="utf-8-sig").strip() if path else None
+    try:
+        return path.read_text(encoding="utf-8-sig").strip() if path else None
+    except UnicodeDecodeError:
+        raise InputError(f"{path} is not UTF-8 text: save it again as that") from None
 
 
 def save_settings(path: Path, settings: Settings) -> None:

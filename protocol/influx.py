@@ -4,10 +4,8 @@ import logging
 import math
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from urllib.parse import urlsplit
 
-from protocol.errors import InputError
-from protocol.files import Settings, read_secret
+from protocol.files import Settings, check_web_url, read_secret
 
 log = logging.getLogger(__name__)
 
@@ -23,9 +21,7 @@ class Influx(Settings, frozen=True):
     token_file: Path | None = None
 
     def __post_init__(self) -> None:
-        parts = urlsplit(self.url)
-        if parts.scheme not in ("http", "https") or not parts.hostname:
-            raise InputError(f"InfluxDB URL {self.url!r} is not http://host:port or https://host:port")
+        check_web_url("url", self.url)
 
 
 class InfluxUnavailable(Exception):

@@ -18,7 +18,7 @@ from protocol.errors import InputError, ProtocolError
 from protocol.identity import Bytes32, Identity, Party, Roster, Signed, Statement, decode
 from protocol.keystream import derive
 from protocol.messages import MAX_MESSAGE_BYTES, Count, Start
-from protocol.paillier import KEY_BITS, Factor, generate_factors
+from protocol.paillier import KEY_BITS, Factor, generate_factors, modulus_of
 from protocol.terms import Terms
 
 State = NDArray[np.float32]
@@ -43,15 +43,12 @@ class Job(Statement, frozen=True):
     def __post_init__(self) -> None:
         if len(self.sealed) != len(self.roster.members):
             raise InputError("the secret is not sealed to each member")
-        if int.from_bytes(self.modulus).bit_length() != self.key_bits:
-            raise InputError(f"the Paillier key does not have {self.key_bits} bits")
+        bits = KEY_BITS if self.terms.cipher == "paillier" else 0
+        if int.from_bytes(self.modulus).bit_length() != bits:
+            raise InputError(f"the Paillier key does not have {bits} bits")
         fixed = [name for cohort in self.terms.fixed_cohorts or () for name in cohort]
         if len(fixed) != len(self.roster.by_name.keys() & fixed):
             raise InputError("a fixed cohort repeats a plant, or names one that is no member")
-
-    @property
-    def key_bits(self) -> int:
-        return KEY_BITS if self.terms.cipher == "paillier" else 0
 
 
 class _Private(msgspec.Struct, array_like=True):
@@ -97,11 +94,7 @@ def create_job(
         raise InputError(f"the model is too large: a message holds {MAX_MESSAGE_BYTES >> 20} MB at most")
     secret = secrets.token_bytes(32)
     factors = generate_factors() if terms.cipher == "paillier" else None
-    modulus = b""
-    if factors:
-        modulus = (int.from_bytes(factors[0].prime) * int.from_bytes(factors[1].prime)).to_bytes(
-            KEY_BITS // 8
-        )
+    modulus = modulus_of(factors).to_bytes(KEY_BITS // 8, "big") if factors else b""
     sealed = [
         _HPKE.encrypt(
             secret, X25519PublicKey.from_public_bytes(member.sealing_key), _info(roster, serial, member)

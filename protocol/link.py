@@ -5,7 +5,6 @@ and no callback can die unseen. Nothing is carried over from one connection to t
 """
 
 import contextlib
-import ipaddress
 import logging
 import random
 import select
@@ -14,82 +13,22 @@ import ssl
 import time
 from collections import deque
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any, NamedTuple, Self
-from urllib.parse import urlsplit
 
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 
+from protocol.broker import Address as Address
+from protocol.broker import Broker
 from protocol.errors import InputError
-from protocol.files import Settings, read_secret
+from protocol.files import read_secret
 
 log = logging.getLogger(__name__)
 
-AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE = "ca.crt", "tls.crt", "tls.key"
 MAX_UNSENT_BYTES = 32 << 20
 MAX_UNSENT_MESSAGES = 20_000
 _BATCH_MESSAGES, _BATCH_BYTES = 256, 16 << 20
 _CONNECT_S, _KEEPALIVE_S, _MAX_BACKOFF_S = 5.0, 30, 8.0
-
-
-class Address(NamedTuple):
-    host: str
-    port: int
-    tls: bool
-
-    @classmethod
-    def parse(cls, url: str) -> "Address":
-        if "@" in url:
-            raise InputError("a broker URL holds no user or password: use `username` and `password_file`")
-        with contextlib.suppress(ValueError):
-            parts = urlsplit(url)
-            if parts.scheme in ("mqtt", "mqtts") and parts.hostname and parts.path in ("", "/"):
-                tls = parts.scheme == "mqtts"
-                return cls(parts.hostname, parts.port or (8883 if tls else 1883), tls)
-        raise InputError(f"broker URL {url!r} is not mqtt://host:port or mqtts://host:port")
-
-    @property
-    def loopback(self) -> bool:
-        try:
-            return ipaddress.ip_address(self.host).is_loopback
-        except ValueError:
-            return self.host == "localhost"
-
-
-class Broker(Settings, frozen=True):
-    url: str | list[str] = "mqtt://127.0.0.1:1883"
-    ca_file: Path | None = None
-    cert_file: Path | None = None
-    key_file: Path | None = None
-    username: str | None = None
-    password_file: Path | None = None
-
-    def __post_init__(self) -> None:
-        if not self.addresses:
-            raise InputError("`url` lists no broker")
-        if (self.ca_file or self.cert_file) and not all(address.tls for address in self.addresses):
-            raise InputError("certificates are given, so each `url` must start with mqtts://")
-
-    @property
-    def addresses(self) -> list[Address]:
-        return [Address.parse(url) for url in ([self.url] if isinstance(self.url, str) else self.url)]
-
-    def enrolled(self, folder: Path) -> Self:
-        """With the certificates that enrolment left in `folder`, unless other credentials are given."""
-        own = self.ca_file or self.cert_file or self.username
-        if own or not (
-            all(address.tls for address in self.addresses) and (folder / CERTIFICATE_FILE).exists()
-        ):
-            return self
-        return type(self)(self.url, folder / AUTHORITY_FILE, folder / CERTIFICATE_FILE, folder / TLS_KEY_FILE)
-
-    def require_tls(self) -> None:
-        for address in self.addresses:
-            if not (address.tls or address.loopback):
-                raise InputError(
-                    f"the federation's broker {address.host} is not loopback, so it needs mqtts://"
-                )
 
 
 class Message(NamedTuple):
@@ -111,10 +50,12 @@ class Link:
         self.connections = 0
         self.trouble = "no answer"
         """Why the last attempt failed."""
+        self.refused_topics: list[str] = []
+        """The subscriptions that the broker turned down."""
         self._broker, self._client_id = broker, client_id
         self._subscriptions = [(topic, qos) for topic in subscriptions]
         self._addresses = deque(broker.addresses)
-        self._tls = _tls_context(broker) if any(address.tls for address in self._addresses) else None
+        self._tls = broker.tls_context() if any(address.tls for address in self._addresses) else None
         self._password = read_secret(broker.password_file)
         self._client: Client | None = None
         self._inbox: list[Message] = []
@@ -225,7 +166,7 @@ class Link:
     def _dial(self) -> None:
         address = self._addresses[0]
         client = Client(CallbackAPIVersion.VERSION2, self._client_id, reconnect_on_failure=False)
-        client.on_connect, client.on_subscribe = self._on_connect, self._on_ready
+        client.on_connect, client.on_subscribe = self._on_connect, self._on_subscribe
         client.on_message = self._on_message
         # Without this, a small message waits about 40 ms for the last one's acknowledgement.
         client.on_socket_open = _send_at_once
@@ -250,7 +191,15 @@ class Link:
         else:
             self._on_ready()
 
-    def _on_ready(self, *_: Any) -> None:
+    def _on_subscribe(self, _client: Client, _data: Any, _id: int, reasons: Any, _properties: Any) -> None:
+        # The link stays up, as the other topics may be all that matters now.
+        answers = zip(self._subscriptions, reasons, strict=False)
+        self.refused_topics = [topic for (topic, _), reason in answers if reason.is_failure]
+        if self.refused_topics:
+            log.error("the broker refuses these subscriptions: %.500r", self.refused_topics)
+        self._on_ready()
+
+    def _on_ready(self) -> None:
         self.connected = True
         self.connections += 1
         log.info("connected to %s:%d", *self._addresses[0][:2])
@@ -292,14 +241,3 @@ def _send_at_once(_client: Client, _data: Any, wire: Any) -> None:
 def _buffered(wire: Any) -> bool:
     """TLS may hold decrypted bytes that polling the socket does not show."""
     return isinstance(wire, ssl.SSLSocket) and wire.pending() > 0
-
-
-def _tls_context(broker: Broker) -> ssl.SSLContext:
-    try:
-        context = ssl.create_default_context(cafile=broker.ca_file)
-        if broker.cert_file:
-            context.load_cert_chain(broker.cert_file, broker.key_file)
-    except OSError as error:
-        files = ", ".join(str(path) for path in (broker.ca_file, broker.cert_file, broker.key_file) if path)
-        raise InputError(f"cannot load the TLS files {files}: {error}") from error
-    return context

@@ -14,6 +14,8 @@ from protocol.identity import MAX_MEMBERS, Bytes32, Name, Signed, Statement
 
 VERSION = 1
 MAX_MESSAGE_BYTES = 240 << 20
+SUMS_AT_ONCE = 16
+"""The most that one hello from a plant that is behind is answered with."""
 
 Count = Annotated[int, Meta(ge=0, lt=1 << 53)]
 Id = Annotated[bytes, Meta(max_length=32)]

@@ -45,10 +45,14 @@ class Factor(msgspec.Struct, frozen=True, array_like=True):
         return cls(*map(_to_bytes, (prime, order, base)))
 
 
-def generate_factors(bits: int = KEY_BITS) -> tuple[Factor, Factor]:
+def modulus_of(factors: tuple[Factor, Factor]) -> Big:
+    return mpz.from_bytes(factors[0].prime) * mpz.from_bytes(factors[1].prime)
+
+
+def generate_factors() -> tuple[Factor, Factor]:
     while True:
-        p, q = Factor.generate(bits // 2), Factor.generate(bits // 2)
-        n = mpz.from_bytes(p.prime) * mpz.from_bytes(q.prime)
+        p, q = Factor.generate(KEY_BITS // 2), Factor.generate(KEY_BITS // 2)
+        n = modulus_of((p, q))
         if p.order != q.order and all((n - 1) % mpz.from_bytes(factor.order) for factor in (p, q)):
             return p, q
 

@@ -1,24 +1,21 @@
 """A plant's round machine. Messages and the time go in; messages and requests gather in `outbox`."""
 
 from collections.abc import Callable, Iterable
-from itertools import islice
 from typing import NamedTuple, Protocol
 
 import numpy as np
 from cryptography.hazmat.primitives.asymmetric.x25519 import X25519PrivateKey, X25519PublicKey
+from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from protocol import messages as m
+from protocol.cohorts import CohortLimit, Joined, Members
 from protocol.errors import InputError, ProtocolError
 from protocol.identity import Identity, Roster, Signed
 from protocol.jobs import Job, MemberJob, State, job_id, open_job, read_job
 from protocol.quantise import Scale
 from protocol.secure_sum import PlainSum, Seat, SecureSum
 
-COHORTS_PER_STATE, COHORT_MEMORY_S = 3, 3600.0
-"""Comparing the sums of many cohorts at one model state would single out a plant's update."""
-
-SUMS_AT_ONCE = 16
 NOT_FINITE = "its last update was not finite"
 CANNOT_TRAIN = "it cannot train this job, perhaps for being of another release; its log says why"
 """All that the aggregator is told, since the cause may name a class, a model or a recording."""
@@ -39,14 +36,6 @@ class Compute(NamedTuple):
     job: bytes
     round: int
     state: State
-
-
-class Joined(NamedTuple):
-    """Comes just before each upload. Keep it, and give the last hour's to the next process."""
-
-    at: float
-    digest: bytes
-    members: tuple[str, ...]
 
 
 class Advanced(NamedTuple):
@@ -76,9 +65,7 @@ class PlantRounds:
         self.step, self.digest = 0, b""
         self._identity, self._roster, self._prepare = identity, roster, prepare
         self._min_cohort, self._allow_unencrypted, self._serial = min_cohort, allow_unencrypted, oldest_serial
-        self._joined: dict[bytes, dict[tuple[str, ...], float]] = {}
-        for each in joined:
-            self._joined.setdefault(each.digest, {})[each.members] = each.at
+        self._limit = CohortLimit(joined)
         self._mask_key = X25519PrivateKey.generate()
         self._signed_key = identity.state(m.MaskKey(self._mask_key.public_key().public_bytes_raw()))
         self._start: m.Start | None = None
@@ -87,7 +74,7 @@ class PlantRounds:
         self._refused, self._note = b"", ""
         self.excuse = "it follows the model, with nothing to train on"
         """What the others are told while the rule's weight is 0."""
-        self._members: tuple[str, ...] = ()
+        self._members: Members = ()
         self._seat: Seat | None = None
         self._begin(None)
 
@@ -101,9 +88,9 @@ class PlantRounds:
     def found(self, start: m.Start) -> None:
         """As the founder: hand this job to the aggregator whenever it lacks it."""
         self._start, self._start_serial = start, read_job(start.job, self._roster.founder).serial
-        self.call()
+        self.greet_soon()
 
-    def call(self) -> None:
+    def greet_soon(self) -> None:
         """Say hello at the next tick."""
         self._hello_at = -np.inf
 
@@ -118,7 +105,7 @@ class PlantRounds:
             case m.Forget() if message.digest == self.digest:
                 self.state, self.step, self.digest, self._opening = None, 0, b"", None
                 self._sums.clear()
-                self.call()
+                self.greet_soon()
             case m.Round() | m.Sum() | m.Checkpoint() if self.job:
                 if message.job != self.job.id:
                     raise ProtocolError("it belongs to another job")
@@ -129,12 +116,8 @@ class PlantRounds:
         if now - self._hello_at < (self.job.public.terms.heartbeat_s if self.job else 1.0):
             return
         self._hello_at, self._hellos = now, self._hellos + 1
-        for digest in {self.digest, *islice(self._joined, 100)} & self._joined.keys():
-            recent = {k: at for k, at in self._joined[digest].items() if abs(now - at) < COHORT_MEMORY_S}
-            self._joined[digest] = recent
-            if not recent:
-                del self._joined[digest]
-        cohorts, note = tuple(self._joined.get(self.digest, ())), self._reluctance(now)
+        self._limit.expire(self.digest, now)
+        note = self._reluctance(now)
         hello = m.Hello(
             self._signed_key,
             self._hellos,
@@ -145,7 +128,7 @@ class PlantRounds:
             round=self._round,
             willing=not note,
             min_cohort=self._min_cohort,
-            only=cohorts[:COHORTS_PER_STATE] if len(cohorts) >= COHORTS_PER_STATE else None,
+            only=self._limit.only(self.digest),
             refused=self._refused,
             busy=busy,
             note=note,
@@ -167,15 +150,15 @@ class PlantRounds:
             raise ValueError(f"an update of shape {values.shape} in a job of {terms.size} values")
         if not np.isfinite(values).all():
             self._rest_until = now + terms.deadline_s
-            self.call()
+            self.greet_soon()
             return
         weight, scale = min(self._rule.weight, terms.max_weight), self._rule.scale(request.state)
         data = self._sum.seal(values, weight, scale, request.round, self.digest, seat)
         position = self._identity.state(m.Position(job.id, self.step, self.digest))
         self._upload = m.Upload(job.id, request.round, seat.cohort, self.digest, position, data)
         self._uploaded_at = now
-        self._joined.setdefault(self.digest, {})[self._members] = now
-        self.outbox += [Joined(now, self.digest, self._members), self._upload]
+        self._limit.add(joined := Joined(now, self.digest, self._members))
+        self.outbox += [joined, self._upload]
 
     def _take_job(self, signed: Signed) -> None:
         if self.job and job_id(signed) == self.job.id:
@@ -183,7 +166,7 @@ class PlantRounds:
         public = read_job(signed, self._roster.founder)
         if public.serial < self._serial + bool(self.job):
             raise ProtocolError(f"job {public.serial} is not newer than job {self._serial}")
-        self.call()
+        self.greet_soon()
         objection = self._objection(public)
         try:
             if objection:
@@ -236,20 +219,19 @@ class PlantRounds:
             self._apply(job, self.state, self._sums.pop(self.step))
         # Catching up goes as fast as the answers come, not at the heartbeat's pace.
         if self.step != step and not (isinstance(message, m.Round) and self.step == step + 1):
-            self.call()
+            self.greet_soon()
 
     @staticmethod
     def _room(total: m.Sum) -> int:
-        return 2 * SUMS_AT_ONCE if len(total.data) < 1 << 22 else 2
+        """How many steps ahead a sum may be and still be kept."""
+        return 2 * m.SUMS_AT_ONCE if len(total.data) < 1 << 22 else 2
 
     def _take_opening(self, job: MemberJob, opening: m.Round, now: float) -> None:
         if opening.number < self._round:
             raise ProtocolError(f"round {opening.number} is past")
         if opening.cohorts:
             self._round = opening.number
-            self._opening = m.Round(
-                job.id, opening.number, opening.step, opening.cohorts, opening.checkpoint_from
-            )
+            self._opening = replace(opening, sum=None)
         upload, due = self._upload, now - self._uploaded_at >= job.public.terms.heartbeat_s
         if upload and due and upload.round == opening.number and upload.cohort in opening.cohorts:
             self._uploaded_at = now
@@ -274,13 +256,13 @@ class PlantRounds:
             raise
         self.state, self.step, self.digest, self._refused = state, checkpoint.step, checkpoint.digest, b""
         self._sums.clear()
-        self.call()
+        self.greet_soon()
         self.outbox.append(Advanced(job, self.step, state))
 
     def _refuse(self, what: bytes) -> None:
         if what != self._refused:
             self._refused = what
-            self.call()
+            self.greet_soon()
 
     def _apply(self, job: MemberJob, state: State, total: m.Sum) -> None:
         if total.digest != self.digest:
@@ -313,9 +295,9 @@ class PlantRounds:
             self.job and opening and seat and opening.step == self.step and seat.cohort in opening.cohorts
         ):
             return False
-        terms, cohorts = self.job.public.terms, self._joined.get(self.digest, {})
-        if len(cohorts) >= COHORTS_PER_STATE and self._members not in cohorts:
-            self.call()
+        terms, only = self.job.public.terms, self._limit.only(self.digest)
+        if only and self._members not in only:
+            self.greet_soon()
             return False
         allowed = terms.fixed_cohorts is None or self._members in terms.fixed_cohorts
         return allowed and self.step < terms.steps and len(self._members) >= terms.min_cohort

@@ -6,10 +6,11 @@ import time
 from collections.abc import Callable
 from typing import Any, Self
 
+from protocol.broker import Broker
 from protocol.courier import Courier, Sender
 from protocol.errors import ProtocolError
 from protocol.identity import Identity, Roster, Statement
-from protocol.link import Broker, Link
+from protocol.link import Link
 from protocol.messages import MAX_MESSAGE_BYTES
 from protocol.topics import AGGREGATOR, inbox
 

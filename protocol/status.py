@@ -2,8 +2,8 @@
 
 from typing import Self
 
+from protocol.broker import Broker
 from protocol.identity import Identity, Roster
-from protocol.link import Broker
 from protocol.messages import Status
 from protocol.post import Post
 from protocol.topics import WATCHERS

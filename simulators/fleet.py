@@ -13,10 +13,10 @@ from cloud_aggregator.config import AggregatorConfig
 from edge_node.config import EdgeConfig, Page
 from edge_node.federation import folder as files
 from edge_node.federation.config import Membership
+from protocol.broker import Broker
 from protocol.errors import InputError
 from protocol.files import save_settings
 from protocol.identity import KEYS_FILE, MEMBERS_FILE, Identity, Roster
-from protocol.link import Broker
 from protocol.messages import Status
 from protocol.plant_rounds import NOT_FINITE
 from protocol.status import StatusWatch

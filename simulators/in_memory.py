@@ -4,11 +4,11 @@ from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 from protocol.aggregator_rounds import AggregatorRounds, Send
-from protocol.cohorts import home_cohorts
+from protocol.cohorts import Joined, home_cohorts
 from protocol.errors import InputError
 from protocol.identity import Identity, Roster
 from protocol.jobs import State, create_job
-from protocol.plant_rounds import Advanced, Compute, Joined, PlantRounds
+from protocol.plant_rounds import Advanced, Compute, PlantRounds
 from protocol.terms import CipherName, Terms
 from protocol.topics import AGGREGATOR, EVERYONE
 
@@ -50,15 +50,16 @@ def train(
     founder.found(create_job(identities[0], roster, 1, terms, b"", state))
     aggregator = AggregatorRounds(roster, {}, 0.0)
     founder.tick(0.0)
-    while founder.outbox or aggregator.outbox or any(plant.outbox for plant in plants.values()):
+    while aggregator.outbox or any(plant.outbox for plant in plants.values()):
         for name, plant in plants.items():
             while plant.outbox:
                 match item := plant.outbox.pop(0):
                     case Compute():
                         plant.submit(item, by_name[name].update(item.state), 0.0)
+                    case Advanced() if on_step and plant is founder and item.step:
+                        on_step(item.step, item.state)
                     case Advanced() | Joined():
-                        if on_step and plant is founder and isinstance(item, Advanced) and item.step:
-                            on_step(item.step, item.state)
+                        pass
                     case _:
                         aggregator.receive(name, item, 0.0)
         aggregator.tick(0.0)

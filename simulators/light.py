@@ -18,9 +18,9 @@ from edge_node.federation import folder as files
 from edge_node.federation.config import Membership
 from edge_node.federation.founding import found_job
 from edge_node.federation.participant import Participant
+from protocol.broker import Broker
 from protocol.identity import KEYS_FILE, Identity, load_party
 from protocol.jobs import MemberJob, State
-from protocol.link import Broker
 from protocol.logs import log_to_stderr
 from protocol.plant_rounds import Advanced
 from protocol.terms import Terms

@@ -25,10 +25,10 @@ from edge_node.ingest.manifest import load_rows, read_manifest
 from edge_node.learning.learner import Labelled, Learner
 from edge_node.learning.plan import make_plan
 from edge_node.store import Store
+from protocol.broker import Broker
 from protocol.errors import InputError
 from protocol.files import replace_file
 from protocol.jobs import State
-from protocol.link import Broker
 from protocol.paillier import KEY_BITS
 from protocol.terms import CipherName
 from simulators import in_memory

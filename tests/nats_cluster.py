@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-from protocol.link import Broker, Link
+from protocol.broker import Broker
+from protocol.link import Link
 from simulators.processes import Child, free_port
 
 

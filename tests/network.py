@@ -4,9 +4,10 @@ import numpy as np
 
 from protocol import messages as m
 from protocol.aggregator_rounds import AggregatorRounds, Closed
+from protocol.cohorts import Joined
 from protocol.courier import Courier, Sender
 from protocol.errors import ProtocolError
-from protocol.plant_rounds import Advanced, Compute, Joined, PlantRounds
+from protocol.plant_rounds import Advanced, Compute, PlantRounds
 from protocol.topics import Topic
 from tests.toy import Parties, ToyLearner
 

@@ -15,8 +15,9 @@ import numpy as np
 from edge_node.federation import folder as files
 from edge_node.ingest.manifest import Row, write_manifest
 from edge_node.store import Store
+from protocol.broker import Broker
 from protocol.identity import load_party
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.machines import demo_stream
 from simulators.processes import Child
 from tests.servers import free_port, need

@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import os
 import time
 from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
@@ -10,9 +11,9 @@ from typing import Literal
 
 import msgspec
 
+from protocol.cohorts import COHORT_MEMORY_S, Joined
 from protocol.jobs import Job
 from protocol.messages import Checkpoint, Start, Upload
-from protocol.plant_rounds import COHORT_MEMORY_S, Joined
 
 
 class Entry(msgspec.Struct, omit_defaults=True):
@@ -39,8 +40,10 @@ class AuditLog:
         self._folder.mkdir(mode=0o700, exist_ok=True)
 
     def record(self, entry: Entry) -> None:
-        with (self._folder / f"{entry.time.date()}.jsonl").open("ab") as file:
-            file.write(msgspec.json.encode(entry) + b"\n")
+        with (self._folder / f"{entry.time.date()}.jsonl").open("a+b") as file:
+            # A line that a power cut tore must not take this one with it.
+            torn = file.tell() and os.pread(file.fileno(), 1, file.tell() - 1) != b"\n"
+            file.write(b"\n" * torn + msgspec.json.encode(entry) + b"\n")
 
     def entries(self, since: datetime) -> Iterator[Entry]:
         for path in sorted(self._folder.glob("*.jsonl")):

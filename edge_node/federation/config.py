@@ -5,8 +5,8 @@ from typing import Annotated
 
 from msgspec import Meta
 
+from protocol.broker import Broker
 from protocol.files import Settings
-from protocol.link import Broker
 
 
 class Membership(Settings, frozen=True):

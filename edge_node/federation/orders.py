@@ -51,7 +51,7 @@ def start_job(folder: Path, order: Order) -> str:
         precision_bits=learner.precision_bits,
         cipher=order.cipher,
         min_cohort=order.min_cohort,
-        fixed_cohorts=home_cohorts(names) if order.wait_for_all else None,
+        fixed_cohorts=home_cohorts(names, order.min_cohort) if order.wait_for_all else None,
         deadline_s=order.deadline_s,
         heartbeat_s=heartbeat_for(len(names)),
     )
@@ -76,6 +76,8 @@ def start_if_due(folder: Path, now_s: float) -> None:
     path = folder / files.SCHEDULE
     if (order := files.load(path, Order)) and order.due_s <= now_s:
         log.info("%s", start_job(folder, order))
+        if files.load(path, Order) != order:  # cancelled or replaced while the job was being made
+            return
         if order.every_s:
             # Turns that were missed while the gateway was off are not made up for.
             due_s = order.due_s + order.every_s * (1 + math.floor((now_s - order.due_s) / order.every_s))

@@ -11,10 +11,11 @@ from numpy.typing import NDArray
 from edge_node.federation import folder as files
 from edge_node.federation.audit import AuditLog, describe
 from edge_node.federation.config import Membership
+from protocol.cohorts import Joined, Members
 from protocol.identity import MEMBERS_FILE, Identity, Roster, load_party
 from protocol.jobs import Job, MemberJob, State, read_job
 from protocol.messages import Checkpoint, FromAggregator, Hello, Start, Upload
-from protocol.plant_rounds import Advanced, Compute, Joined, PlantRounds, Rule
+from protocol.plant_rounds import Advanced, Compute, PlantRounds, Rule
 from protocol.post import Post
 from protocol.topics import AGGREGATOR
 
@@ -53,12 +54,8 @@ class Participant:
     def __init__(
         self, membership: Membership, identity: Identity, roster: Roster, trainer: Trainer, worker: Executor
     ) -> None:
-        self._folder, self._founder, self._trainer, self._worker = (
-            membership.folder,
-            roster.founder,
-            trainer,
-            worker,
-        )
+        self._folder, self._founder = membership.folder, roster.founder
+        self._trainer, self._worker = trainer, worker
         self._audit = AuditLog(self._folder)
         newest = files.load(self._folder / files.NEWEST_JOB, files.NewestJob)
         self._rounds = PlantRounds(
@@ -71,7 +68,7 @@ class Participant:
             joined=self._audit.joined(),
         )
         self.post = Post.to_aggregator(membership.broker.enrolled(self._folder), roster, identity)
-        self._cohort: tuple[str, ...] = ()
+        self._cohort: Members = ()
         self._request: Compute | None = None
         self._running: tuple[Compute, Future[NDArray]] | None = None
         self._job_stamp: tuple[int, int] | None = None
@@ -85,7 +82,7 @@ class Participant:
             self._running = None
         if self._connections != post.link.connections:
             self._connections = post.link.connections
-            rounds.call()
+            rounds.greet_soon()
         if self._job_stamp != (stamp := _stamp(self._folder / files.OWN_JOB)):
             self._job_stamp = stamp
             if own := files.load(self._folder / files.OWN_JOB, files.OwnJob):
@@ -104,10 +101,8 @@ class Participant:
         finally:
             self._send()
         if (job := self._rounds.job) and job is not before:
-            files.save(
-                self._folder / files.NEWEST_JOB,
-                files.NewestJob(1, self._founder.signing_key, job.public.serial),
-            )
+            newest = files.NewestJob(1, self._founder.signing_key, job.public.serial)
+            files.save(self._folder / files.NEWEST_JOB, newest)
             log.info("accepted job %d of %d rounds", job.public.serial, job.public.terms.steps)
 
     def _prepare(self, job: MemberJob) -> Rule:

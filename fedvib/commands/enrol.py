@@ -89,9 +89,9 @@ def remove(arguments: argparse.Namespace) -> None:
 
 def approve(arguments: argparse.Namespace) -> None:
     """plant, aggregator or broker: trust the member list in the founder's welcome"""
+    from protocol.broker import Address
     from protocol.enrolment import applicant, mosquitto
     from protocol.enrolment.letters import Welcome, read_letter
-    from protocol.link import Address
     from protocol.topics import BROKER
 
     if arguments.listen and not re.fullmatch(r".+:\d+", arguments.listen):

@@ -11,27 +11,26 @@ from protocol.errors import InputError
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     actions = parser.add_subparsers(required=True, metavar="ACTION")
-    for action in (stop, start):
+    for action in (start, stop):
         each = actions.add_parser(action.__name__, help=action.__doc__, description=action.__doc__)
         each.set_defaults(action=action)
         each.add_argument(
             "--folder", type=Path, default=Path("federation"), help="your keys; default: federation"
         )
-    each.add_argument(
-        "--classes", nargs="+", metavar="LABEL", help="default: healthy inner_race outer_race ball"
-    )
-    add_training_options(each)
-    each.add_argument(
-        "--cipher", choices=("paillier", "aes"), default="paillier", help="aes suits large models"
-    )
-    each.add_argument(
-        "--deadline", type=float, default=600, metavar="SECONDS", help="for an upload; default: 600"
-    )
-    each.add_argument("--min-cohort", type=int, default=3, metavar="N", help="default: 3")
-    each.add_argument("--wait-for-all", action="store_true", help="fix the cohorts, and wait for absentees")
-    each.add_argument("--fresh", action="store_true", help="do not start from the last model")
-    each.add_argument("--at", type=datetime.fromisoformat, metavar="TIME", help="such as 2027-03-01T02:00")
-    each.add_argument("--every", type=float, metavar="HOURS", help="and again this often")
+    _add_start_arguments(actions.choices["start"])
+
+
+def _add_start_arguments(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--classes", nargs="+", metavar="LABEL", help="default: healthy inner_race outer_race ball")
+    add_training_options(parser)
+    add("--cipher", choices=("paillier", "aes"), default="paillier", help="aes suits large models")
+    add("--deadline", type=float, default=600, metavar="SECONDS", help="for an upload; default: 600")
+    add("--min-cohort", type=int, default=3, metavar="N", help="default: 3")
+    add("--wait-for-all", action="store_true", help="fix the cohorts, and wait for absentees")
+    add("--fresh", action="store_true", help="do not start from the last model")
+    add("--at", type=datetime.fromisoformat, metavar="TIME", help="such as 2027-03-01T02:00")
+    add("--every", type=float, metavar="HOURS", help="and again this often")
 
 
 def run(arguments: argparse.Namespace) -> None:
@@ -57,10 +56,8 @@ def start(arguments: argparse.Namespace) -> None:
     names = [name for word in arguments.classes or STANDARD_CLASSES for name in word.split(",") if name]
     classes = sorted(map(standard_label, names))
     plan = make_plan(classes, arguments.recipe, arguments.model, arguments.rounds, **dict(arguments.settings))
-    due_s, every_s = (
-        arguments.at.timestamp() if arguments.at else time.time(),
-        arguments.every and 3600 * arguments.every,
-    )
+    due_s = arguments.at.timestamp() if arguments.at else time.time()
+    every_s = arguments.every and 3600 * arguments.every
     terms = arguments.cipher, arguments.deadline, arguments.min_cohort, arguments.wait_for_all
     if not arguments.at:
         print(start_job(arguments.folder, Order(1, plan, *terms, arguments.fresh, due_s, None)))

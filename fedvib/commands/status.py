@@ -18,9 +18,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> None:
     import msgspec
 
+    from protocol.broker import Broker
     from protocol.files import load_settings
     from protocol.identity import load_roster
-    from protocol.link import Broker
     from protocol.status import StatusWatch
 
     class Place(msgspec.Struct):

@@ -5,23 +5,18 @@ from pathlib import Path
 
 import msgspec
 
+from protocol.broker import AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE
 from protocol.enrolment import certificates, mosquitto
-from protocol.enrolment.letters import Request, Welcome, confirm
+from protocol.enrolment.letters import Request, Welcome, check_applicant, confirm
 from protocol.errors import InputError, ProtocolError
 from protocol.files import replace_file, save_settings
 from protocol.identity import KEYS_FILE, MEMBERS_FILE, Identity
-from protocol.link import AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE
-from protocol.topics import BROKER, EVERYONE, WATCHERS, check_name
+from protocol.topics import BROKER
 
 
 def make_request(folder: Path, name: str, hosts: Sequence[str] = ()) -> Request:
     """Makes the keys, unless the folder has them: a key is never overwritten."""
-    if check_name(name) in (EVERYONE, WATCHERS):
-        raise InputError(f"the name {name} is reserved")
-    if (name == BROKER) != bool(hosts):
-        raise InputError(
-            f"the party named {BROKER}, and no other, needs the hosts that plants will connect to"
-        )
+    check_applicant(name, hosts)
     folder.mkdir(mode=0o700, parents=True, exist_ok=True)
     if not (folder / KEYS_FILE).exists():
         Identity(name).save(folder / KEYS_FILE)

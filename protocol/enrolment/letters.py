@@ -1,6 +1,7 @@
 """The two files that travel: a party's request to the founder, and the founder's welcome in return."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Literal, TypeVar
 
@@ -11,6 +12,7 @@ from protocol.enrolment.certificates import requested_key
 from protocol.errors import InputError
 from protocol.files import Settings, load_settings
 from protocol.identity import Party, Roster, fingerprint
+from protocol.topics import BROKER, EVERYONE, WATCHERS, check_name
 
 T = TypeVar("T")
 
@@ -40,6 +42,15 @@ class Welcome(Settings, frozen=True):
     certificate: str
     signature: bytes
     """The founder's, over both certificates, so that the member list's fingerprint covers them too."""
+
+
+def check_applicant(name: str, hosts: Sequence[str]) -> None:
+    if check_name(name) in (EVERYONE, WATCHERS):
+        raise InputError(f"the name {name} is reserved")
+    if (name == BROKER) != bool(hosts):
+        raise InputError(
+            f"the party named {BROKER}, and no other, needs the hosts that plants will connect to"
+        )
 
 
 def read_letter(path: Path, kind: type[T]) -> T:

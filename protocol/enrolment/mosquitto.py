@@ -3,8 +3,8 @@
 import getpass
 from pathlib import Path
 
+from protocol.broker import AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE
 from protocol.identity import Party, Roster
-from protocol.link import AUTHORITY_FILE, CERTIFICATE_FILE, TLS_KEY_FILE
 from protocol.topics import AGGREGATOR, ANYONE, WATCHERS, Topic, inbox
 
 ACL_FILE, CONFIG_FILE = "mosquitto.acl", "mosquitto.conf"

@@ -6,7 +6,7 @@ from typing import Literal, Self
 import msgspec
 
 from protocol.enrolment import applicant, certificates, mosquitto
-from protocol.enrolment.letters import Request, Welcome, confirm
+from protocol.enrolment.letters import Request, Welcome, check_applicant, confirm
 from protocol.errors import InputError
 from protocol.files import Settings, load_settings, replace_file, save_settings
 from protocol.identity import KEYS_FILE, MAX_MEMBERS, Identity, Name, Party, Roster
@@ -56,8 +56,7 @@ class Register:
         """Admitting the same keys again renews their certificate."""
         confirm("this request", request.fingerprint, fingerprint)
         name, admitted = request.party.name, self._book.admitted
-        if (name == BROKER) != bool(request.hosts):
-            raise InputError(f"the party named {BROKER}, and no other, has hosts")
+        check_applicant(name, request.hosts)
         if name in admitted and admitted[name].party != request.party:
             if name == self._identity.name:
                 raise InputError(f"{name} is the founder's own name")

@@ -8,8 +8,9 @@ import numpy as np
 import pytest
 
 from cloud_aggregator.shelf import FolderShelf
+from protocol.broker import Broker
 from protocol.errors import InputError
-from protocol.link import Broker, Link
+from protocol.link import Link
 from protocol.terms import Terms
 from protocol.topics import Topic
 from simulators.broker import LocalBroker

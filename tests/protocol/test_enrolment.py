@@ -3,13 +3,14 @@ import subprocess
 import pytest
 from msgspec.structs import replace
 
+from protocol.broker import Broker
 from protocol.enrolment.applicant import approve, make_request
 from protocol.enrolment.letters import Welcome
 from protocol.enrolment.mosquitto import access_list, certificate_name
 from protocol.enrolment.register import Register
 from protocol.errors import InputError
 from protocol.files import load_settings
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.broker import LocalBroker
 from tests.servers import need
 
@@ -74,6 +75,13 @@ def test_replacing_a_key_shuts_out_the_old_certificate(tmp_path, register):
 def test_a_name_that_would_break_a_topic_is_refused(tmp_path, name):
     with pytest.raises(InputError, match="name"):
         make_request(tmp_path, name)
+
+
+def test_the_founder_refuses_a_reserved_name_before_it_is_in_the_register(tmp_path):
+    register, request = Register.found(tmp_path / "a", "bearings", "a"), make_request(tmp_path / "b", "b")
+    edited = replace(request, party=replace(request.party, name="all"))
+    with pytest.raises(InputError, match="reserved"):
+        register.admit(edited, edited.fingerprint)
 
 
 def test_a_password_works_in_place_of_a_certificate(tmp_path, register):

@@ -1,10 +1,13 @@
+import socket
+import threading
 import time
 
 import pytest
 
+from protocol.broker import Broker
 from protocol.errors import InputError
 from protocol.files import load_settings
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.broker import LocalBroker
 from tests.servers import free_port, need
 
@@ -59,6 +62,28 @@ def test_a_refusal_is_not_a_connection(tmp_path):
             assert not link.connected
             link.receive(0.01)
         assert "Not authorized" in link.trouble
+
+
+def test_a_refused_subscription_is_named(caplog):
+    def refuse_the_second(server):
+        with server.accept()[0] as wire:
+            wire.recv(1000)
+            wire.sendall(b"\x20\x02\x00\x00")  # CONNACK
+            wire.sendall(b"\x90\x04" + wire.recv(1000)[2:4] + b"\x00\x80")  # SUBACK
+            wire.recv(1000)
+
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        threading.Thread(target=refuse_the_second, args=[server], daemon=True).start()
+        with Link(Broker(f"mqtt://127.0.0.1:{server.getsockname()[1]}"), "one", ["ours", "theirs"]) as link:
+            link.connect()
+    assert link.refused_topics == ["theirs"]
+    assert "refuses these subscriptions: ['theirs']" in caplog.text
+
+
+def test_a_password_file_in_utf_16_is_named(tmp_path):
+    (path := tmp_path / "password").write_text("s3cret", encoding="utf-16")
+    with pytest.raises(InputError, match="password is not UTF-8"):
+        Link(Broker(username="one", password_file=path), "one")
 
 
 def test_works_on_amqtt(tmp_path):

@@ -4,7 +4,7 @@ import pytest
 
 from edge_node.diagnosis.acceptance import offer_model
 from edge_node.store import Store
-from protocol.link import Broker
+from protocol.broker import Broker
 from simulators import demo
 from simulators.fleet import Fleet
 from simulators.machines import demo_stream
