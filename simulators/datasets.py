@@ -1,7 +1,7 @@
 """Manifest rows for public data sets, from their files as they are published."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -73,7 +73,7 @@ _DATA_SETS = {
 
 
 def find_rows(
-    name: str, folder: Path, on_progress: Callable[[int, int], None] | None = None
+    name: str, folder: Path, track: Callable[[list[Path]], Iterable[Path]] = iter
 ) -> tuple[list[Row], list[Path]]:
     """The rows for all of a data set's files under a folder, and the files that are not of it."""
     rows_of, example = _DATA_SETS[name]
@@ -82,15 +82,13 @@ def find_rows(
     rows: list[Row] = []
     others, seen = [], dict[str, Path]()
     paths = sorted(filter(Path.is_file, folder.rglob("*")), key=_in_number_order)
-    for done, path in enumerate(paths, 1):
+    for path in track(paths):
         found = list(rows_of(path))
         rows += [replace(row, number=len(rows) + index) for index, row in enumerate(found)]
         if not found:
             others.append(path)
         elif (first := seen.setdefault(path.name.lower(), path)) != path:
             raise InputError(f"{path} repeats {first}: remove one, or two plants could hold the same samples")
-        if on_progress:
-            on_progress(done, len(paths))
     if not rows:
         raise InputError(f"{folder} holds no {name} file under its published name, such as {example!r}")
     return rows, others

@@ -1,13 +1,13 @@
-"""`report.json` and `report.html`."""
+"""What a simulation reports."""
 
 from pathlib import Path
 from typing import Literal
 
-import jinja2
 import msgspec
 
 from edge_node.learning.plan import Plan
 from simulators.metrics import Scores
+from simulators.pages import write_pages
 
 
 class PlantResult(msgspec.Struct):
@@ -54,12 +54,11 @@ class Report(msgspec.Struct, kw_only=True):
 def write_report(folder: Path, report: Report) -> None:
     from simulators.charts import confusion, curves
 
-    (folder / "report.json").write_bytes(msgspec.json.format(msgspec.json.encode(report)))
     rounds, accuracies = [point[0] for point in report.curve], [100 * point[1] for point in report.curve]
-    pages = jinja2.Environment(loader=jinja2.PackageLoader("simulators"), autoescape=True)
-    page = pages.get_template("simulation.html").render(
-        report=report,
+    write_pages(
+        folder,
+        "simulation.html",
+        report,
         curve=curves({"federation": (rounds, accuracies)}, "round", "validation accuracy, %"),
         confusion=confusion(report.scores.confusion, report.plan.classes),
     )
-    (folder / "report.html").write_text(page, encoding="utf-8")

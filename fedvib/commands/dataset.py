@@ -3,6 +3,7 @@
 import argparse
 import re
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from protocol.errors import InputError
@@ -36,12 +37,9 @@ def run(arguments: argparse.Namespace) -> None:
         raise InputError(f"{out} is already there; give --overwrite, or another --out")
     numbers = list(CATALOGUE) if arguments.download_all else TEN_CLASSES if downloading else []
     with stages() as show:
-        for done, number in enumerate(numbers, 1):
+        for number in show.track("Downloading", numbers):
             download(number, arguments.folder, arguments.source or PUBLISHER)
-            show("Downloading", done, len(numbers), "")
-        rows, others = find_rows(
-            arguments.name, arguments.folder, lambda done, total: show("Reading", done, total, "")
-        )
+        rows, others = find_rows(arguments.name, arguments.folder, partial(show.track, "Reading"))
     if arguments.fault_types:
         rows = [replace(row, label=re.sub(r"_\d+$", "", str(row.label))) for row in rows]
     out.parent.mkdir(parents=True, exist_ok=True)

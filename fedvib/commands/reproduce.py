@@ -5,6 +5,7 @@ Each run's result is kept in OUT/runs, so the same command resumes after an inte
 
 import argparse
 import importlib
+from functools import partial
 from pathlib import Path
 
 from edge_node.learning.plan import MODELS
@@ -24,9 +25,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
+    from fedvib.progress import stages
     from simulators.experiments.report import draw, section, write_report
     from simulators.experiments.runs import Bench, Run
 
@@ -55,11 +54,14 @@ def run(arguments: argparse.Namespace) -> None:
                 if experiment.name in redo:
                     path.unlink(missing_ok=True)
     missing = [job for path, job in wanted.items() if not path.exists()]
-    with Progress(console=Console(stderr=True), transient=True) as progress:
-        task = progress.add_task("", total=len(missing))
-        for number, (name, settings, seed) in enumerate(missing, 1):
-            progress.console.print(f"run {number} of {len(missing)}: {name}", highlight=False)
-            bench.result(settings, seed, lambda share: progress.advance(task, share))
+    with stages() as show:
+
+        def report_on(done: int, name: str, share: float) -> None:
+            show("Runs", done + share, len(missing), name)
+
+        for done, (name, settings, seed) in enumerate(missing):
+            report_on(done, name, 0)
+            bench.result(settings, seed, partial(report_on, done, name))
 
     sections, pictures = [], []
     for model, experiment in chosen:

@@ -1,18 +1,15 @@
 """A paper's results as one page, with the same tables and findings as JSON beside it."""
 
 from collections.abc import Sequence
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import jinja2
-import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from protocol.files import replace_file
 from simulators import charts
 from simulators.experiments.experiment import Experiment, Results
+from simulators.pages import write_pages
 
 
 def section(model: str, experiment: Experiment, results: Results) -> dict[str, Any]:
@@ -57,9 +54,4 @@ def spread(values: Sequence[float] | NDArray[np.float64]) -> str:
 
 def write_report(folder: Path, report: dict[str, Any], pictures: Sequence[list[tuple[str, str]]]) -> Path:
     """`pictures` has a list for each of the report's sections."""
-    template = files(__package__).joinpath("report.html.j2").read_text(encoding="utf-8")
-    environment = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    page = environment.from_string(template).render(report, pictures=pictures, spread=spread)
-    replace_file(folder / "report.json", msgspec.json.format(msgspec.json.encode({"format": 1} | report)))
-    replace_file(folder / "report.html", page.encode())
-    return folder / "report.html"
+    return write_pages(folder, "experiments.html", {"format": 1} | report, pictures=pictures, spread=spread)

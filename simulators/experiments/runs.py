@@ -1,11 +1,9 @@
-"""One training run of an experiment, and the folder of results that lets a sweep resume."""
+"""One training run of an experiment: its settings, how it is measured, and its result."""
 
-import hashlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Literal
 
@@ -17,12 +15,12 @@ from edge_node.learning.learner import Learner, State
 from edge_node.learning.plan import Plan, make_plan
 from edge_node.machinery import Recording, Samples
 from protocol.errors import InputError
-from protocol.files import replace_file
 from protocol.terms import CipherName
 from simulators.baselines import pooled_learner, train_svm
 from simulators.in_memory import train
 from simulators.metrics import Scores, score
 from simulators.partitions import partition, split_in_time
+from simulators.resume import RunFolder, data_digest
 
 CLEAN = "clean"
 _FORMAT = 1
@@ -94,26 +92,17 @@ class Bench:
         recordings = list(load_rows(self._rows))
         self._training, self._validation, self._test = zip(*map(split_in_time, recordings), strict=True)
         self.classes = sorted({str(row.label) for row in self._rows})
-        self._folder = folder
-        data = hashlib.sha256()
-        for row, recording in zip(self._rows, recordings, strict=True):
-            data.update(repr(replace(row, path=Path(row.path.name))).encode())
-            data.update(recording.samples.data)
-        self._origin = {"format": _FORMAT, "fedvib": version("fedvib"), "data": data.hexdigest()}
+        self._runs = RunFolder(folder)
+        self._origin = {"format": _FORMAT, "data": data_digest(self._rows, recordings)}
 
     def path(self, run: Run, seed: int) -> Path:
-        key = hashlib.sha256(msgspec.json.encode(self._settings(run, seed), order="sorted")).hexdigest()
-        return self._folder / f"{key[:20]}.json"
+        return self._runs.path(self._settings(run, seed))
 
-    def result(self, run: Run, seed: int, advance: Callable[[float], None] = lambda share: None) -> Result:
-        path = self.path(run, seed)
-        try:
-            return msgspec.json.decode(path.read_bytes(), type=Result)
-        except (FileNotFoundError, msgspec.DecodeError):
-            self._folder.mkdir(parents=True, exist_ok=True)
-        result = self._measure(run, seed, advance)
-        replace_file(path, msgspec.json.encode(result))
-        return result
+    def result(self, run: Run, seed: int, on_progress: Callable[[float], None] = lambda _: None) -> Result:
+        """`on_progress` is told the share of the training that is done."""
+        return self._runs.result(
+            self._settings(run, seed), Result, lambda: self._measure(run, seed, on_progress)
+        )
 
     def _plan(self, run: Run) -> Plan:
         return make_plan(self.classes, **run.plan)
@@ -122,7 +111,7 @@ class Bench:
         """With the whole plan, so that equal runs share a result, and a changed default does not."""
         return self._origin | msgspec.structs.asdict(run) | {"plan": self._plan(run), "seed": seed}
 
-    def _measure(self, run: Run, seed: int, advance: Callable[[float], None]) -> Result:
+    def _measure(self, run: Run, seed: int, on_progress: Callable[[float], None]) -> Result:
         plan, noise = self._plan(run), np.random.default_rng([seed, 0])
         training = [with_noise(r, run.train_snr_db, noise) for r in self._training]
         held = list(partition(self._rows, training, run.plants, run.partition, seed).values())
@@ -137,7 +126,7 @@ class Bench:
 
         def on_step(step: int, state: State) -> None:
             nonlocal started
-            advance(1 / plan.rounds)
+            on_progress(step / plan.rounds)
             if (plan.rounds - step) % -(-plan.rounds // _CURVE_POINTS) == 0:
                 seconds = time.perf_counter() - started
                 p = judge.predict(state, validation)
