@@ -5,8 +5,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path
 
-import numpy as np
-
 from edge_node.diagnosis.model import Model
 from edge_node.machinery import HEALTHY, Recording, plain_label
 from edge_node.signal.windows import cut
@@ -14,7 +12,7 @@ from edge_node.store import Store
 from edge_node.store.models import ModelRecord, ModelStatus
 from protocol.errors import InputError
 
-_RECORDINGS_A_LABEL, _SECONDS_A_RECORDING = 200, 60.0
+_SECONDS_A_RECORDING = 60.0
 
 
 def active_model(store: Store) -> Model:
@@ -60,19 +58,13 @@ def offer_model(store: Store, onnx: bytes, origin: str) -> ModelRecord:
 
 def _recalls(model: Model, recordings: Sequence[Recording]) -> dict[str, float]:
     """For each label, the share of windows that the gateway would show with it."""
-    by_label = defaultdict(list)
+    hits: dict[str, list[bool]] = defaultdict(list)
     for recording in recordings:
-        by_label[plain_label(recording.label or "")].append(recording)
-    recalls = {}
-    for label, group in by_label.items():
-        hits = []
-        for recording in group[:: 1 + len(group) // _RECORDINGS_A_LABEL]:
-            if recording.rate_hz >= model.min_rate_hz and recording.seconds > 0:
-                part = recording.part(0, min(1.0, _SECONDS_A_RECORDING / recording.seconds))
-                windows = cut(part, model.rate_hz, model.window)
-                facts = [recording.shaft_hz] * len(windows), [recording.bearing] * len(windows)
-                found = model.diagnose(windows, *facts)
-                hits += [plain_label(each.label) == label and each.state != "unknown" for each in found]
-        if hits:
-            recalls[label] = float(np.mean(hits))
-    return recalls
+        if recording.rate_hz >= model.min_rate_hz and recording.seconds > 0:
+            label = plain_label(recording.label or "")
+            part = recording.part(0, min(1.0, _SECONDS_A_RECORDING / recording.seconds))
+            windows = cut(part, model.rate_hz, model.window)
+            facts = [recording.shaft_hz] * len(windows), [recording.bearing] * len(windows)
+            for each in model.diagnose(windows, *facts):
+                hits[label].append(plain_label(each.label) == label and each.state != "unknown")
+    return {label: sum(found) / len(found) for label, found in hits.items()}

@@ -45,8 +45,8 @@ def _frame() -> dict[str, Any]:
         "name": context.config.name,
         "gateway": gateway,
         "alive": gateway is not None and gateway.alive(now_ns),
-        "open_cases": store.database.value("SELECT count(*) FROM cases WHERE status = 'open'"),
-        "waiting_models": sum(model.status == "waiting" for model in store.models.all()),
+        "open_cases": store.cases.count("open"),
+        "waiting_models": len(store.models.waiting()),
         "utc_offset": format_time(now_ns)[-6:],
     }
 

@@ -10,7 +10,6 @@ import msgspec
 import numpy as np
 from flask import Blueprint, Response, abort, render_template, request, send_file
 
-from edge_node.machinery import HEALTHY
 from edge_node.page.context import find_point, find_waveform, points, store
 from edge_node.page.plots import plots
 from edge_node.store.status import STATES, by_machine
@@ -21,7 +20,7 @@ from protocol.errors import InputError
 routes = Blueprint("views", __name__)
 
 ROWS = 200
-"""Of closed cases and of labels, the newest are listed."""
+"""Of closed cases, labels and models, the newest are listed."""
 
 
 @routes.get("/")
@@ -58,9 +57,8 @@ def overview() -> str:
 
 @routes.get("/cases")
 def cases() -> str:
-    newest = store.cases.all()[::-1]
-    unclosed = sorted((c for c in newest if c.status != "closed"), key=lambda case: case.status != "open")
-    return render_template("cases.html", cases=unclosed + [c for c in newest if c.status == "closed"][:ROWS])
+    unclosed = sorted(store.cases.unclosed(), key=lambda case: (case.status != "open", -case.id))
+    return render_template("cases.html", cases=unclosed + store.cases.closed(ROWS))
 
 
 @routes.get("/cases/<int:case_id>")
@@ -82,7 +80,7 @@ def case(case_id: int) -> str:
         chosen=chosen,
         involved=list(dict.fromkeys(finding.point for finding in findings)),
         now=next((each for each in points() if each.point == chosen.point), None),
-        labels=[label for label in store.labels.all() if label.case_id == case_id],
+        labels=store.labels.all(case_id=case_id),
         **_evidence(
             waveform,
             next((f.name for f in findings if f.point == chosen.point and f.check == "model"), None),
@@ -96,7 +94,7 @@ def point(point: str) -> str:
     if at := request.args.get("at"):
         waveform = waveforms.nearest(point, parse_time(at, time.time_ns()))
     elif number := request.args.get("waveform", type=int):
-        waveform = waveforms.get(min(max(number, 0), 2**62))
+        waveform = waveforms.get(number)
     else:
         waveform = waveforms.latest(point)
     if waveform and waveform.point != point:
@@ -105,24 +103,18 @@ def point(point: str) -> str:
         "point.html",
         now=status,
         siblings=[each for each in points() if each.machine == status.machine],
-        case=next((case for case in store.cases.unclosed() if case.machine == status.machine), None),
+        case=store.cases.unclosed_of(status.machine),
         neighbours=waveforms.neighbours(waveform) if waveform else (None, None),
-        labels=[label for label in store.labels.all() if label.point == point][::-1][:ROWS],
+        labels=store.labels.all(point, most=ROWS)[::-1],
         **_evidence(waveform, None if at or "waveform" in request.args else status.label),
     )
 
 
 def _evidence(waveform: Waveform | None, suspect: str | None) -> dict[str, Any]:
     """What the plots and the label forms need. Spelling a label as the model does keeps it one class."""
-    healthy = None
-    if waveform and waveform.point:
-        labelled = "point = ? AND label = ? ORDER BY serial DESC LIMIT 1"
-        healthy = store.waveforms.reference(waveform.point) or next(
-            iter(store.waveforms.where(labelled, waveform.point, HEALTHY)), None
-        )
     return {
         "waveform": waveform,
-        "healthy": healthy,
+        "healthy": store.waveforms.healthy(waveform.point) if waveform and waveform.point else None,
         "suspect": suspect,
         "known_labels": store.classes(),
     }
@@ -130,12 +122,12 @@ def _evidence(waveform: Waveform | None, suspect: str | None) -> dict[str, Any]:
 
 @routes.get("/labels")
 def labels() -> str:
-    return render_template("labels.html", labels=store.labels.all()[::-1][:ROWS])
+    return render_template("labels.html", labels=store.labels.all(most=ROWS)[::-1])
 
 
 @routes.get("/models")
 def models() -> str:
-    return render_template("models.html", models=store.models.all()[::-1], active=store.models.active())
+    return render_template("models.html", models=store.models.all(ROWS)[::-1], active=store.models.active())
 
 
 @routes.get("/gateway")

@@ -25,7 +25,7 @@ class Store:
         self.database = Database(self.folder)
         self.outbox = Outbox(self.database)
         self.waveforms = Waveforms(self.database)
-        self.labels = Labels(self.database)
+        self.labels = Labels(self.database, self.waveforms)
         self.recordings = Recordings(self.database, self.waveforms, self.labels)
         self.cases = Cases(self.database, self.labels, self.outbox)
         self.models = Models(self.database)

@@ -1,10 +1,12 @@
 """The store as one zip file, and back."""
 
 import contextlib
+import os
 import re
 import tempfile
 import time
 import zipfile
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from edge_node.store import Store, exclusive
@@ -23,7 +25,7 @@ def _is_backup(file: Path) -> bool:
         return False
 
 
-def back_up(store: Store, file: Path) -> None:
+def back_up(store: Store, file: Path, track: Callable[[list], Iterable] = iter) -> None:
     """Safe while the gateway runs. `file` appears only once it is whole."""
     if not file.parent.is_dir():
         raise InputError(f"there is no folder {file.parent}")
@@ -35,9 +37,11 @@ def back_up(store: Store, file: Path) -> None:
         draft.touch(0o600)
         with zipfile.ZipFile(draft, "w", strict_timestamps=False) as archive:
             archive.write(snapshot, FILE)
-            for path in (*store.waveforms.folder.glob("*.npy"), *store.models.folder.glob("*.onnx")):
+            for path in track([*store.waveforms.folder.glob("*.npy"), *store.models.folder.glob("*.onnx")]):
                 with contextlib.suppress(FileNotFoundError):  # thinned meanwhile
                     archive.write(path, path.relative_to(store.folder))
+        with draft.open("rb") as whole:
+            os.fsync(whole.fileno())  # or a power cut could leave neither this backup nor the last
         draft.replace(file)
 
 

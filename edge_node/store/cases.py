@@ -12,6 +12,7 @@ from edge_node.store.labels import Labels, check_note
 from edge_node.store.outbox import CHANGES, RELEARN, Outbox
 from protocol.errors import InputError
 
+CaseStatus = Literal["open", "acknowledged", "shelved", "closed"]
 _MOST_EPISODES = 50  # of a finding; older ones are not labelled
 
 
@@ -45,7 +46,7 @@ class Event(msgspec.Struct, frozen=True):
 class Case(msgspec.Struct, frozen=True):
     id: int
     machine: str
-    status: Literal["open", "acknowledged", "shelved", "closed"] = "open"
+    status: CaseStatus = "open"
     findings: tuple[Finding, ...] = ()
     events: tuple[Event, ...] = ()
     shelved_until_ns: int | None = None
@@ -61,14 +62,24 @@ class Cases:
         self._db, self._labels, self._outbox = database, labels, outbox
 
     def _where(self, condition: str, *values: Any) -> list[Case]:
-        rows = self._db.run(f"SELECT body FROM cases WHERE {condition} ORDER BY id", *values)
+        rows = self._db.run(f"SELECT body FROM cases WHERE {condition}", *values)
         return [msgspec.json.decode(row[0], type=Case) for row in rows]
 
     def all(self) -> list[Case]:
-        return self._where("1")
+        return self._where("1 ORDER BY id")
 
     def unclosed(self) -> list[Case]:
-        return self._where("status != 'closed'")
+        return self._where("status IN ('open', 'acknowledged', 'shelved') ORDER BY id")
+
+    def closed(self, most: int) -> list[Case]:
+        """The newest first."""
+        return self._where("status = 'closed' ORDER BY id DESC LIMIT ?", most)
+
+    def count(self, status: CaseStatus) -> int:
+        return self._db.value("SELECT count() FROM cases WHERE status = ?", status)
+
+    def unclosed_of(self, machine: str) -> Case | None:
+        return next(iter(self._where("machine = ? AND status != 'closed'", machine)), None)
 
     def get(self, case_id: int) -> Case:
         for case in self._where("id = ?", str(case_id)):
@@ -78,20 +89,19 @@ class Cases:
     def follow_renames(self, machine_of_point: Mapping[str, str]) -> None:
         """A case whose machine has left the config goes to the machine that now has its points."""
         with self._db.transaction():
-            for case in self.all():
-                heirs = (machine_of_point.get(finding.point) for finding in case.findings)
-                if case.machine not in machine_of_point.values() and (
-                    heir := next(filter(None, heirs), None)
-                ):
-                    taken = self._where("machine = ? AND status != 'closed'", heir)
-                    if case.status == "closed" or not taken:
+            named = {row[0] for row in self._db.run("SELECT DISTINCT machine FROM cases")}
+            for gone in sorted(named - {*machine_of_point.values()}):
+                for case in self._where("machine = ?", gone):
+                    heirs = (machine_of_point.get(finding.point) for finding in case.findings)
+                    heir = next(filter(None, heirs), None)
+                    if heir and (case.status == "closed" or not self.unclosed_of(heir)):
                         self._save(replace(case, machine=heir), None)
 
     def report(self, machine: str, findings: Sequence[Finding], now_ns: int) -> None:
         """Take findings that have lasted: open the machine's case, or bring its evidence up to date."""
         findings = [replace(each, episodes=((each.since_ns, each.last_ns),)) for each in findings]
         with self._db.transaction():
-            for case in self._where("machine = ? AND status != 'closed'", machine):
+            if case := self.unclosed_of(machine):
                 known = {finding.key: finding for finding in case.findings}
                 new = [finding for finding in findings if finding.key not in known]
                 for finding in findings:
@@ -105,17 +115,19 @@ class Cases:
                 self._save(
                     replace(case, status=status), Event(now_ns, "finding", new[0].text) if new else None
                 )
-                return
-            if any(not self._answered(machine, finding) for finding in findings):
+            elif not self._answered(machine, findings):
                 case_id = 1 + (self._db.value("SELECT max(id) FROM cases") or 0)
                 self._save(Case(case_id, machine, findings=tuple(findings)), Event(now_ns, "opened"))
 
-    def _answered(self, machine: str, finding: Finding) -> bool:
-        """A closed case had this finding, which has since neither cleared nor doubled."""
-        return any(
-            old.key == finding.key and finding.since_ns <= old.last_ns and finding.value < 2 * old.value
-            for case in self._where("machine = ?", machine)
-            for old in case.findings
+    def _answered(self, machine: str, findings: Sequence[Finding]) -> bool:
+        """Each was in a closed case, and has since neither cleared nor doubled."""
+        closed = [old for case in self._where("machine = ?", machine) for old in case.findings]
+        return all(
+            any(
+                new.since_ns <= old.last_ns and new.key == old.key and new.value < 2 * old.value
+                for old in closed
+            )
+            for new in findings
         )
 
     def acknowledge(self, case_id: int, now_ns: int, note: str = "") -> Case:

@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from edge_node.ingest.manifest import Row, write_manifest
-from edge_node.machinery import Bearing
 from edge_node.store import Store
 from protocol.errors import InputError
 
@@ -19,7 +18,8 @@ def export_recordings(store: Store, folder: Path, track: Callable[[list], Iterab
     rows: list[Row] = []
     for waveform in track(store.recordings.all()):
         source = store.waveforms.path(waveform.id)
-        with contextlib.suppress(FileNotFoundError):  # thinned meanwhile
+        with contextlib.suppress(InputError, FileNotFoundError):  # thinned meanwhile, or cut short
+            bearing = store.waveforms.load(waveform).bearing
             path = shutil.copyfile(source, folder.absolute() / source.name)
             row = Row(
                 len(rows),
@@ -27,7 +27,7 @@ def export_recordings(store: Store, folder: Path, track: Callable[[list], Iterab
                 waveform.label,
                 rate_hz=waveform.rate_hz,
                 rpm=waveform.shaft_hz and 60 * waveform.shaft_hz,
-                bearing=Bearing.parse(waveform.bearing) if waveform.bearing else None,
+                bearing=bearing,
                 specimen=waveform.point,
             )
             rows.append(row)

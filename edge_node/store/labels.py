@@ -7,7 +7,7 @@ import msgspec
 from edge_node.machinery import STANDARD_CLASSES, plain_label, standard_label
 from edge_node.store.database import Database
 from edge_node.store.times import parse_time
-from edge_node.store.waveforms import RUNNING
+from edge_node.store.waveforms import RUNNING, Waveforms
 from protocol.errors import InputError
 
 MAX_NOTE = 2000
@@ -40,13 +40,12 @@ def check_note(note: str) -> str:
 
 
 class Labels:
-    def __init__(self, database: Database) -> None:
-        self._db = database
+    def __init__(self, database: Database, waveforms: Waveforms) -> None:
+        self._db, self._waveforms = database, waveforms
 
     def classes(self) -> list[str]:
         """Those that waveforms have, then the standard ones."""
-        rows = self._db.run("SELECT DISTINCT label FROM waveforms WHERE label IS NOT NULL")
-        return [*(row[0] for row in rows), *STANDARD_CLASSES]
+        return [*self._waveforms.labels(), *STANDARD_CLASSES]
 
     def spelling(self, label: str) -> str:
         return check_label(label, self.classes())
@@ -81,6 +80,8 @@ class Labels:
             raise InputError(f"the end, {end}, is in the future, and only the past can be labelled")
         return start_ns, end_ns, self.mark(points, start_ns, end_ns, label, note)
 
-    def all(self) -> list[Label]:
-        """In the order given: where two overlap, the later one holds."""
-        return [Label(*row) for row in self._db.run("SELECT * FROM labels ORDER BY id")]
+    def all(self, point: str | None = None, case_id: int | None = None, most: int = -1) -> list[Label]:
+        """The latest `most`, in the order given: where two overlap, the later one holds."""
+        condition = "point = ?1" if point else "case_id = ?1" if case_id else "1"
+        query = f"SELECT * FROM labels WHERE {condition} ORDER BY id DESC LIMIT ?2"
+        return [Label(*row) for row in reversed(self._db.run(query, point or case_id, most))]

@@ -2,7 +2,7 @@
 
 import time
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 import msgspec
 
@@ -36,11 +36,21 @@ class Models:
     def path(self, version: str) -> Path:
         return self.folder / f"{version}.onnx"
 
-    def all(self) -> list[ModelRecord]:
-        return [ModelRecord(*row[:6]) for row in self._db.run("SELECT * FROM models ORDER BY rowid")]
+    def _where(self, condition: str, *values: Any) -> list[ModelRecord]:
+        rows = self._db.run(f"SELECT * FROM models WHERE {condition}", *values)
+        return [ModelRecord(*row[:6]) for row in rows]
+
+    def all(self, most: int = -1) -> list[ModelRecord]:
+        """The latest `most` and the one in use, in the order offered."""
+        latest = "SELECT rowid FROM models ORDER BY rowid DESC LIMIT ?"
+        in_use = "SELECT rowid FROM models WHERE status = 'active'"
+        return self._where(f"rowid IN ({in_use} UNION SELECT * FROM ({latest})) ORDER BY rowid", most)
+
+    def waiting(self) -> list[ModelRecord]:
+        return self._where("status = 'waiting'")
 
     def get(self, version: str) -> ModelRecord | None:
-        return next((record for record in self.all() if record.version == version), None)
+        return next(iter(self._where("version = ?", version)), None)
 
     def active(self) -> str | None:
         return self._db.value("SELECT version FROM models WHERE status = 'active'")
@@ -64,6 +74,13 @@ class Models:
             )
             if status == "active":
                 self._install(version, reason)
+            # Without its file a model cannot be approved, so it must not go on asking for that.
+            self._db.run(
+                """UPDATE models SET status = 'refused', reason = 'no one approved it before newer ones came'
+                WHERE rowid IN (SELECT rowid FROM models WHERE status = 'waiting' ORDER BY rowid DESC
+                LIMIT -1 OFFSET ?)""",
+                _FILES_KEPT,
+            )
         query = """SELECT version FROM (SELECT version, row_number() OVER
             (PARTITION BY status ORDER BY turn DESC, rowid DESC) AS age FROM models) WHERE age > ?"""
         for old in self._db.run(query, _FILES_KEPT):

@@ -7,6 +7,9 @@ CHANGES = "changes"
 """Changed cases, from any process, which the gateway passes on to the three above."""
 RELEARN = "relearn"
 """Names of machines whose baselines the gateway is to learn again."""
+# Each item holds its queue's running total of bytes, so a month's backlog is measured from its two ends.
+_END_BYTE = "(SELECT end_byte FROM outbox WHERE destination = ?1 ORDER BY id DESC LIMIT 1)"
+_BYTES_FROM_HERE = f"{_END_BYTE} - end_byte + length(body)"
 
 
 class Outbox:
@@ -14,7 +17,8 @@ class Outbox:
         self._db = database
 
     def put(self, destination: str, body: bytes) -> None:
-        self._db.run("INSERT INTO outbox VALUES (NULL, ?, ?, ?)", destination, len(body), body)
+        query = f"INSERT INTO outbox VALUES (NULL, ?1, coalesce({_END_BYTE}, 0) + length(?2), ?2)"
+        self._db.run(query, destination, body)
 
     def peek(self, destination: str, limit: int, after_id: int = 0) -> list[tuple[int, bytes]]:
         """The oldest items, each with its id."""
@@ -25,13 +29,11 @@ class Outbox:
         self._db.run("DELETE FROM outbox WHERE destination = ? AND id <= ?", destination, up_to_id)
 
     def backlog_bytes(self) -> dict[str, int]:
-        return {
-            row[0]: row[1] for row in self._db.run("SELECT destination, sum(size) FROM outbox GROUP BY 1")
-        }
+        """For each destination that has any."""
+        query = f"SELECT {_BYTES_FROM_HERE} FROM outbox WHERE destination = ?1 ORDER BY id LIMIT 1"
+        return {each: size for each in (INFLUX, MQTT, WEBHOOK) if (size := self._db.value(query, each))}
 
     def trim(self, destination: str, cap_bytes: float) -> int:
         """Drop the oldest items past the cap, and count them."""
-        query = """DELETE FROM outbox WHERE id IN (SELECT id FROM (
-            SELECT id, sum(size) OVER (ORDER BY id DESC) AS newer FROM outbox WHERE destination = ?
-        ) WHERE newer > ?) RETURNING id"""
+        query = f"DELETE FROM outbox WHERE destination = ?1 AND {_BYTES_FROM_HERE} > ?2 RETURNING id"
         return len(self._db.run(query, destination, cap_bytes))

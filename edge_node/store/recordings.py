@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import os
 import tempfile
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
@@ -18,6 +19,7 @@ from edge_node.store.waveforms import HOLD_BACK_EVERY, Waveform, Waveforms
 from protocol.errors import InputError
 
 _SPLIT_FROM_S = 5.0
+_TEST_A_LABEL = 200  # recordings
 
 
 class Recordings:
@@ -53,8 +55,9 @@ class Recordings:
                     )
                     drafts.append((row, self._draft(part, Path(folder)), held))
             with self._db.transaction():
+                counts = Counter({label: count for label, count, *_ in self.totals()})
                 for row, digest, held in drafts:
-                    self._enter(row, digest, held, Path(folder, digest))
+                    self._enter(row, digest, held, Path(folder, digest), counts)
 
     def _stored(self, recording: Recording) -> list[Recording]:
         """The pieces in which these samples are already here: imported whole or split, or captured."""
@@ -76,14 +79,16 @@ class Recordings:
             os.fsync(file.fileno())
         return digest
 
-    def _enter(self, row: Waveform, digest: str, held_back: bool | None, draft: Path) -> None:
+    def _enter(
+        self, row: Waveform, digest: str, held_back: bool | None, draft: Path, counts: Counter
+    ) -> None:
         update = """UPDATE waveforms SET label = ?, rate_hz = ?, shaft_hz = ?, bearing = ?,
             held_back = coalesce(?, held_back) WHERE digest = ? RETURNING id"""
         if self._db.run(update, row.label, row.rate_hz, row.shaft_hz, row.bearing, held_back, digest):
             return
+        counts[row.label] += 1
         if held_back is None:
-            others = self._db.value("SELECT count() FROM waveforms WHERE label = ?", row.label)
-            held_back = (others + 1) % HOLD_BACK_EVERY == 0
+            held_back = counts[row.label] % HOLD_BACK_EVERY == 0
         row = msgspec.structs.replace(row, held_back=held_back)
         draft.replace(self._waveforms.path(self._waveforms.insert(row, digest=digest)))
 
@@ -101,11 +106,23 @@ class Recordings:
     def all(self) -> list[Waveform]:
         return self._waveforms.where("label IS NOT NULL ORDER BY id")
 
+    def totals(self) -> list[tuple[str, int, float, float]]:
+        """For each label: how many recordings, and the seconds for training and held back."""
+        query = """SELECT label, count(), total(count / rate_hz * (NOT held_back)),
+            total(count / rate_hz * held_back) FROM waveforms WHERE label IS NOT NULL GROUP BY label"""
+        return [tuple(row) for row in self._db.run(query)]
+
     def training(self) -> list[Recording]:
-        return self._gather([row for row in self.all() if not row.held_back])
+        return self._gather(self._waveforms.where("label IS NOT NULL AND NOT held_back ORDER BY id"))
 
     def held_back(self) -> list[Recording]:
-        return self._gather([row for row in self.all() if row.held_back])
+        """Of a label with very many, an even sample."""
+        groups = defaultdict(list)
+        for row in self._waveforms.where("label IS NOT NULL AND held_back ORDER BY id"):
+            groups[row.label].append(row)
+        return self._gather(
+            [row for rows in groups.values() for row in rows[:: 1 + len(rows) // _TEST_A_LABEL]]
+        )
 
     def _gather(self, rows: list[Waveform]) -> list[Recording]:
         """Copy into one nameless file and map that: a map for each of thousands would use up descriptors."""

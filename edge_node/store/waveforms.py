@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from edge_node.machinery import Bearing, Recording
+from edge_node.machinery import HEALTHY, Bearing, Recording, plain_label
 from edge_node.store.database import Database
 from protocol.errors import InputError
 from protocol.files import replace_file
@@ -41,6 +41,8 @@ class Waveform(msgspec.Struct, frozen=True, kw_only=True):
     """Taken while a lasting finding was present."""
     reference: bool = False
     """Taken, with no finding, as the point's baseline was learnt."""
+    serial: int | None = None
+    """Counts a point's captures."""
 
 
 class Waveforms:
@@ -80,33 +82,45 @@ class Waveforms:
         rows = self._db.run(f"SELECT * FROM waveforms WHERE {condition}", *values)
         return msgspec.convert([dict(row) for row in rows], list[Waveform], strict=False)
 
-    def get(self, waveform_id: int) -> Waveform | None:
-        return next(iter(self.where("id = ?", waveform_id)), None)
+    def _first(self, condition: str, *values: Any) -> Waveform | None:
+        return next(iter(self.where(f"{condition} LIMIT 1", *values)), None)
 
-    def between(self, point: str, start_ns: int = 0, end_ns: int = _LAST) -> list[Waveform]:
-        return self.where("point = ? AND start_ns BETWEEN ? AND ? ORDER BY start_ns", point, start_ns, end_ns)
+    def get(self, waveform_id: int) -> Waveform | None:
+        return self._first("id = ?", min(max(waveform_id, 0), _LAST))
 
     def latest(self, point: str) -> Waveform | None:
-        return next(iter(self.where("point = ? ORDER BY serial DESC LIMIT 1", point)), None)
+        return self._first("point = ? ORDER BY serial DESC", point)
 
     def nearest(self, point: str, time_ns: int) -> Waveform | None:
-        condition = "point = ? ORDER BY abs(start_ns - ?) LIMIT 1"
-        return next(iter(self.where(condition, point, min(max(time_ns, 0), _LAST))), None)
+        time_ns = min(max(time_ns, 0), _LAST)
+        sides = "start_ns <= ? ORDER BY start_ns DESC", "start_ns > ? ORDER BY start_ns"
+        found = filter(None, (self._first(f"point = ? AND {side}", point, time_ns) for side in sides))
+        return min(found, key=lambda each: abs((each.start_ns or 0) - time_ns), default=None)
 
     def neighbours(self, waveform: Waveform) -> list[Waveform | None]:
         """The one captured before it at its point, and the one after."""
-        sides = "id < ? ORDER BY serial DESC", "id > ? ORDER BY serial"
-        found = (self.where(f"point = ? AND {side} LIMIT 1", waveform.point, waveform.id) for side in sides)
-        return [next(iter(rows), None) for rows in found]
+        sides = "serial < ? ORDER BY serial DESC", "serial > ? ORDER BY serial"
+        return [self._first(f"point = ? AND {side}", waveform.point, waveform.serial) for side in sides]
 
-    def reference(self, point: str) -> Waveform | None:
-        """A healthy waveform to compare with."""
-        return next(iter(self.where("point = ? AND reference", point)), None)
+    def labels(self) -> list[str]:
+        """Each label that some waveform has."""
+        query, labels = "SELECT min(label) FROM waveforms WHERE label > ?", [""]
+        while label := self._db.value(query, labels[-1]):  # DISTINCT would read every row
+            labels.append(label)
+        return labels[1:]
+
+    def healthy(self, point: str) -> Waveform | None:
+        """To compare with: the point's reference, or else the last that was labelled healthy, in any word."""
+        words = (label for label in self.labels() if plain_label(label) == HEALTHY)
+        found = (self._first("label = ? AND point = ? ORDER BY serial DESC", word, point) for word in words)
+        return self._first("point = ? AND reference", point) or max(
+            filter(None, found), key=lambda each: each.id, default=None
+        )
 
     def evidence(self, point: str, start_ns: int, end_ns: int) -> Waveform | None:
         """The last waveform that shows a finding which lasted from `start_ns` to `end_ns`."""
-        condition = "point = ? AND evidence AND start_ns BETWEEN ? AND ? ORDER BY start_ns DESC LIMIT 1"
-        return next(iter(self.where(condition, point, start_ns, end_ns)), None)
+        condition = "point = ? AND evidence AND start_ns BETWEEN ? AND ? ORDER BY start_ns DESC"
+        return self._first(condition, point, start_ns, end_ns)
 
     def load(self, waveform: Waveform) -> Recording:
         """Mapped from its file. InputError if that has been thinned away, or cut short by a power cut."""
@@ -117,7 +131,7 @@ class Waveforms:
         recording = Recording(samples, waveform.rate_hz, waveform.shaft_hz, label=waveform.label)
         return replace(recording, bearing=Bearing.parse(waveform.bearing)) if waveform.bearing else recording
 
-    def captured_bytes(self, condition: str = "1") -> int:
+    def _bytes(self, condition: str = "1") -> int:
         return int(self._db.value(f"SELECT total({_BYTES}) FROM waveforms WHERE serial AND {condition}"))
 
     def thin(self, cap_bytes: float) -> None:
@@ -125,26 +139,22 @@ class Waveforms:
 
         A quarter stays for ordinary waveforms, or nothing that happens from now on could be labelled.
         """
-        if self.captured_bytes() > cap_bytes:
+        if self._bytes() > cap_bytes:
             goal = 0.9 * cap_bytes
-            self._thin(f"NOT {_PRECIOUS}", max(goal - self.captured_bytes(_PRECIOUS), goal / 4))
-            self._thin(_PRECIOUS, goal - self.captured_bytes(f"NOT {_PRECIOUS}"))
+            self._thin(f"NOT {_PRECIOUS}", max(goal - self._bytes(_PRECIOUS), goal / 4))
+            self._thin(_PRECIOUS, goal - self._bytes(f"NOT {_PRECIOUS}"))
 
     def _thin(self, kind: str, goal_bytes: float) -> None:
         # A waveform's worth is the largest power of two in its serial number over its age in captures, so the
         # spacing of those that stay grows in step with their age, whatever the clock did. A label adds to it,
         # or a case left open would push out what people have found.
-        rows = self._db.run(
-            f"""SELECT id, {_BYTES} FROM waveforms JOIN (SELECT point, max(serial) AS newest FROM waveforms
-            GROUP BY point) USING (point) WHERE {kind} AND NOT reference AND serial < newest
-            ORDER BY (serial & -serial) * iif(label IS NULL, 1.0, 64.0) / (newest - serial), serial"""
-        )
-        excess = self.captured_bytes(kind) - goal_bytes
-        with self._db.transaction():
-            for waveform_id, size in rows:
-                if excess <= 0:
-                    break
-                # Asked again, since a label may have come after the rows were chosen.
-                if self._db.run(f"DELETE FROM waveforms WHERE id = ? AND {kind} RETURNING id", waveform_id):
-                    self.path(waveform_id).unlink(missing_ok=True)
-                    excess -= size
+        order = "(serial & -serial) * iif(label IS NULL, 1.0, 64.0) / (newest - serial), serial"
+        query = f"""DELETE FROM waveforms WHERE id IN (SELECT id FROM (
+            SELECT id, sum({_BYTES}) OVER (ORDER BY {order} ROWS UNBOUNDED PRECEDING) - {_BYTES} AS freed
+            FROM waveforms JOIN (SELECT point, max(serial) AS newest FROM waveforms GROUP BY point)
+            USING (point) WHERE {kind} AND NOT reference AND serial < newest) WHERE freed < ?) RETURNING id"""
+        if (excess := self._bytes(kind) - goal_bytes) > 0:
+            # Files go before the commit: a row with no file is skipped, but a lone file would never go.
+            with self._db.transaction():
+                for row in self._db.run(query, excess):
+                    self.path(row[0]).unlink(missing_ok=True)

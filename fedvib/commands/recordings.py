@@ -1,7 +1,6 @@
 """List, import, remove and export a gateway's labelled recordings."""
 
 import argparse
-from collections import Counter
 from functools import partial
 from pathlib import Path
 
@@ -26,38 +25,30 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from rich.console import Console
-    from rich.progress import Progress
-
     from edge_node.ingest.manifest import load_rows, read_manifest
     from edge_node.store.exchange import export_recordings
+    from fedvib.progress import stages
 
     _, store = open_store(arguments, create=arguments.action == "import")
-    console = Console(stderr=True)
-    # As a block, so that the bar ends with the command even when a row is bad.
-    with Progress(console=console, transient=True, disable=not console.is_terminal) as bar:
-        progress = partial(bar.track, description=arguments.action)
-        if arguments.action == "export":
-            count = export_recordings(store, arguments.folder, progress)
-        elif arguments.action != "list":
-            importing = arguments.action == "import"
-            listed = read_manifest(arguments.manifest, labelled=importing) if arguments.manifest else []
-            recordings = load_rows(progress(listed))
-            if importing:
-                store.recordings.add_all(recordings, held_back=arguments.held_back or None)
-            elif not store.recordings.remove(recordings, arguments.label):
-                raise InputError(
-                    "no imported recording matches; see `fedvib label --remove` for captured ones"
-                )
+    with stages() as show:
+        track = partial(show.track, arguments.action.capitalize())
+        match arguments.action:
+            case "export":
+                count = export_recordings(store, arguments.folder, track)
+            case "import":
+                listed = read_manifest(arguments.manifest, labelled=True)
+                store.recordings.add_all(load_rows(track(listed)), held_back=arguments.held_back or None)
+            case "remove":
+                listed = read_manifest(arguments.manifest, labelled=False) if arguments.manifest else []
+                if not store.recordings.remove(load_rows(track(listed)), arguments.label):
+                    raise InputError(
+                        "no imported recording matches; see `fedvib label --remove` for captured ones"
+                    )
     if arguments.action == "export":
         print(f"Wrote {count} recordings and {arguments.folder / 'manifest.csv'}.")
         return
-    waveforms, seconds = store.recordings.all(), dict[tuple[str | None, bool], float]()
-    for each in waveforms:
-        key = each.label, each.held_back
-        seconds[key] = seconds.get(key, 0) + each.count / each.rate_hz
     rows = (
-        (label, count, *(f"{seconds.get((label, held), 0):.1f}" for held in (False, True)))
-        for label, count in Counter(each.label for each in waveforms).items()
+        (label, n, f"{training_s:.1f}", f"{held_s:.1f}")
+        for label, n, training_s, held_s in store.recordings.totals()
     )
     print_table(("label", "recordings", "training s", "held back s"), rows, "No labelled recordings.")

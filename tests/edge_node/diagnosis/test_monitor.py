@@ -244,7 +244,7 @@ def test_the_baseline_does_not_follow_a_slow_rise_and_outlasts_a_restart(tmp_pat
     assert rig.status(0).trend.baseline["acceleration_g"] == pytest.approx(0.1, rel=0.02)
     (case,) = rig.store.cases.all()
     assert 60 < (case.events[0].time_ns - START_NS) / 3600e9 < 80  # 1.01⁷⁰ = 2
-    assert rig.store.waveforms.reference("de").start_ns < START_NS + 1800e9
+    assert rig.store.waveforms.healthy("de").start_ns < START_NS + 1800e9
 
 
 def test_each_speed_has_its_own_baseline(tmp_path):
@@ -265,7 +265,7 @@ def test_a_finding_entered_30_days_late_becomes_training_data(tmp_path):
     rig.run(DAY_S, 2 * DAY_S, 3600, rms_g=0.15)
     rig.says("healthy")
     rig.run(2 * DAY_S, 32 * DAY_S, 3600)
-    assert len(rig.store.waveforms.between("de")) <= 150
+    assert len(rig.store.waveforms.where("1")) <= 150
     assert rig.store.recordings.all() == []
     rig.store.cases.close(1, "outer_race", START_NS + 32 * DAY_S * 10**9)
     training, held_back = rig.store.recordings.training(), rig.store.recordings.held_back()

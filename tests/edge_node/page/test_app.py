@@ -58,6 +58,37 @@ def test_a_new_gateway_has_pages_too(tmp_path):
     assert "The gateway is not running" in client.get("/").text
 
 
+def test_a_long_history_adds_no_work_to_a_page(plant):
+    client, store = plant
+    case, steps = store.cases.get(1), []
+
+    def work(copies):
+        with store.database.transaction():
+            for _ in range(copies):
+                number = store.waveforms.insert(replace(store.waveforms.get(2), label="ball", start_ns=7))
+                store.database.run("UPDATE waveforms SET serial = id WHERE id = ?", number)
+                store.labels.mark(["p1"], 1, 2, "ball")
+                store.cases._save(replace(case, id=number, status="closed"), None)
+                store.database.run("INSERT INTO models VALUES (?, '', 0, 'refused', '', 0, 0)", number)
+        steps.clear()
+        for path in [*PAGES, "/metrics", "/points/p1?at=3h", "/points/p1?waveform=1"]:
+            assert client.get(path).status_code == 200
+        return len(steps)
+
+    client.application.extensions["store"].database._connection.set_progress_handler(
+        lambda: steps.append(1), 1
+    )
+    assert work(201) + 300 > work(300) > 0  # steps of SQLite's machine
+
+
+def test_the_healthy_waveform_may_be_labelled_in_the_plants_own_word(plant):
+    client, store = plant
+    healthy = capture(store, "Pump", "p0", "healthy", 5)
+    capture(store, "Pump", "p0", "ball", 9)
+    store.labels.mark(["p0"], 5, 5, "Normal")
+    assert f"/plots/beside/{healthy}" in client.get("/points/p0").text
+
+
 def test_the_overview_can_be_narrowed(plant):
     for query, shown in {
         "state=ok": ["p0"],
@@ -99,7 +130,7 @@ def test_a_stretch_is_labelled_and_cleared(plant):
     client, store = plant
     stretch = {"label": "Inner race", "start": "2h", "end": "now"}
     assert "that stretch: 1" in client.post("/points/p1/label", data=stretch, follow_redirects=True).text
-    assert [each.label for each in store.waveforms.between("p1")] == [None, "inner_race"]
+    assert [each.label for each in store.waveforms.where("point = 'p1' ORDER BY id")] == [None, "inner_race"]
     client.post("/points/p1/label", data=stretch | {"remove": "1", "machine": "on"})
     assert store.waveforms.get(2).label is None
 

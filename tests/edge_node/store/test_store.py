@@ -7,11 +7,13 @@ import numpy as np
 import psutil
 import pytest
 
+from edge_node.ingest.manifest import load_rows, read_manifest
 from edge_node.machinery import Bearing, Recording
 from edge_node.store import Store, exclusive
 from edge_node.store.backup import back_up, restore
 from edge_node.store.cases import Finding
-from edge_node.store.outbox import CHANGES
+from edge_node.store.exchange import export_recordings
+from edge_node.store.outbox import CHANGES, INFLUX, MQTT
 from edge_node.store.times import format_time, parse_time
 from edge_node.store.waveforms import Waveform
 from protocol.errors import InputError
@@ -36,7 +38,7 @@ def finding(name="outer_race", since_ns=10, last_ns=20, value=1.0, point="de"):
 
 
 def labels(store, point="de"):
-    return [waveform.label for waveform in store.waveforms.between(point)]
+    return [waveform.label for waveform in store.waveforms.where("point = ? ORDER BY start_ns", point)]
 
 
 def test_a_recording_is_split_in_time_and_importing_it_again_corrects_its_facts(store):
@@ -90,6 +92,23 @@ def test_only_the_latest_model_files_are_kept(store):
     assert [store.models.roll_back() for _ in range(11)] == [*(f"{n:02}" for n in range(26, 7, -2)), None]
 
 
+def test_every_model_that_waits_can_be_approved(store):
+    store.models.add("first", b"weights", "test", "active", "")
+    for number in range(25):
+        store.models.add(f"{number:02}", b"weights", "test", "waiting", "")
+    assert [int(model.version) for model in store.models.waiting()] == [*range(15, 25)]
+    assert [model.version for model in store.models.all(2)] == ["first", "23", "24"]
+    store.models.approve("15")
+
+
+def test_every_fifth_short_recording_of_a_label_is_held_back(store):
+    for numbers in (range(7), range(7, 20)):
+        labelled = ((np.full(500, n, np.float32), ("ball", "cage")[n % 2]) for n in numbers)
+        store.recordings.add_all(Recording(samples, 1000, label=label) for samples, label in labelled)
+    assert sorted(each.samples[0] for each in store.recordings.held_back()) == [8, 9, 18, 19]
+    assert store.recordings.totals() == [("ball", 10, 4, 1), ("cage", 10, 4, 1)]
+
+
 def test_many_recordings_take_one_descriptor(store):
     capture(store, range(100))
     store.labels.mark(["de"], 0, 100, "healthy")
@@ -118,12 +137,15 @@ def test_a_label_takes_the_spelling_already_in_use(store):
     assert labels(store) == ["outer_race", "Chipped tooth", "Chipped tooth"]
 
 
-def test_a_waveform_cut_short_by_a_power_cut_is_left_out(store):
+def test_a_waveform_cut_short_by_a_power_cut_is_left_out(store, tmp_path):
     capture(store, [1, 2, 3])
     store.labels.mark(["de"], 0, 9, "ball")
     store.waveforms.path(1).write_bytes(b"")
     store.waveforms.path(2).write_bytes(store.waveforms.path(2).read_bytes()[:500])
     assert [recording.samples[0] for recording in store.recordings.training()] == [3]
+    assert export_recordings(store, tmp_path / "out") == 1
+    (exported,) = load_rows(read_manifest(tmp_path / "out" / "manifest.csv", labelled=True))
+    assert exported.samples[0] == 3
 
 
 def test_thinning_keeps_the_cap_spreads_with_age_and_spares_what_matters(store):
@@ -136,7 +158,7 @@ def test_thinning_keeps_the_cap_spreads_with_age_and_spares_what_matters(store):
         capture(store, range(start, start + 50))
         store.waveforms.thin(100 * 4096)
         assert len(list(store.waveforms.folder.iterdir())) <= 101
-    times = [waveform.start_ns for waveform in store.waveforms.between("de")]
+    times = [waveform.start_ns for waveform in store.waveforms.where("point = 'de' ORDER BY start_ns")]
     assert times[:11] == list(range(1, 12))
     steps = np.diff(times[11:])
     assert times[11] < 150
@@ -191,9 +213,13 @@ def test_a_closed_case_comes_back_only_for_something_new_or_worse(store, later, 
 
 def test_a_full_queue_loses_its_oldest(store):
     for number in range(5):
-        store.outbox.put("a", bytes([number] * 10))
-    assert store.outbox.trim("a", 25) == 3
-    assert [body[0] for _, body in store.outbox.peek("a", 9)] == [3, 4]
+        store.outbox.put(INFLUX, bytes([number] * 10))
+        store.outbox.put(MQTT, bytes(number))
+    assert store.outbox.trim(INFLUX, 25) == 3
+    assert [body[0] for _, body in store.outbox.peek(INFLUX, 9)] == [3, 4]
+    assert store.outbox.backlog_bytes() == {INFLUX: 20, MQTT: 10}
+    store.outbox.remove(MQTT, 99)
+    assert store.outbox.backlog_bytes() == {INFLUX: 20}
 
 
 def test_backup_and_restore(store, tmp_path):
