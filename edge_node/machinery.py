@@ -14,6 +14,7 @@ Samples = NDArray[np.float32]
 
 HEALTHY = "healthy"
 STANDARD_CLASSES = (HEALTHY, "inner_race", "outer_race", "ball")
+STOPPED_BELOW_G = 0.01
 
 _CATALOGUE = {"6203": "8/0.2656/1.122", "6205": "9/0.3126/1.537"}
 

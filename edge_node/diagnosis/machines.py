@@ -5,9 +5,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta
 
-from edge_node.diagnosis.screening import STOPPED_BELOW_G
 from edge_node.ingest.sensors import Sensor
-from edge_node.machinery import Bearing
+from edge_node.machinery import STOPPED_BELOW_G, Bearing
 from protocol.files import Settings
 
 Id = Annotated[str, Meta(pattern=r"^[A-Za-z0-9_-]{1,64}\Z")]

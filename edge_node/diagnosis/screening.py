@@ -6,17 +6,17 @@ from functools import cache
 import numpy as np
 import scipy.fft
 
-from edge_node.machinery import Samples
+from edge_node.machinery import STOPPED_BELOW_G, Samples
 from edge_node.signal.indicators import Indicators
 
-STOPPED_HZ, STOPPED_BELOW_G = 0.5, 0.01
+STOPPED_HZ = 0.5
 QUIET_G = 0.05  # a MEMS sensor's own noise, or a neighbour, can give this much on a standing machine
 _STOPPED_MM_S = 0.5
 _FASTEST_MOTOR_HZ = 60.0
 _BANDS = 8
 
 
-def is_still(raw: Samples, rate_hz: float, levels: Indicators, below_g: float) -> bool:
+def is_still(raw: Samples, rate_hz: float, levels: Indicators, below_g: float = STOPPED_BELOW_G) -> bool:
     """Too faint for a running machine, or quiet and no more than the sensor's own noise."""
     quiet = levels.acceleration_g < min(QUIET_G, 5 * below_g)
     return is_under(levels, below_g) or (quiet and levels.kurtosis < 4 and is_hiss(raw, rate_hz))
