@@ -37,8 +37,8 @@ class Monitor:
     ) -> None:
         self.model = model
         """May be replaced whenever no stretch from `take` is waiting for `diagnose`."""
-        self.rejected: Counter[tuple[str, str]] = Counter()
-        self.intakes = {each.point: Intake(each, self.rejected) for each in facts}
+        self._rejected: Counter[tuple[str, str]] = Counter()
+        self.intakes = {each.point: Intake(each, self._rejected) for each in facts}
         self.watches = {
             f.point: Watch(f, alarms, baselines.get(f.point), findings.get(f.point)) for f in facts
         }
@@ -50,7 +50,7 @@ class Monitor:
         for point, block in sensors.decode(message.topic, message.payload, now_s):
             if message.retained:
                 # The broker's copy of an old waveform says nothing of the machine now.
-                self.rejected[point, "retained"] += 1
+                self._rejected[point, "retained"] += 1
             elif stretches := self.take(point, block, message.received_ns, sensors.faults.get(point)):
                 yield point, stretches
 
@@ -105,6 +105,13 @@ class Monitor:
             for each in results
         )
         return [summary for summary in summaries if summary]
+
+    def rejects(self, sensors: Sensors) -> dict[str, dict[str, int]]:
+        """Messages that gave no window, by point and reason. Another thread may call it."""
+        rejects: dict[str, dict[str, int]] = {}
+        for (point, reason), count in (sensors.rejected.copy() + self._rejected.copy()).items():
+            rejects.setdefault(point, {})[reason] = count
+        return rejects
 
     def statuses(self, now_s: float, defects: Mapping[str, str] = {}) -> list[PointStatus]:
         """Only reads, so another thread may call it."""

@@ -6,8 +6,8 @@ import sys
 import threading
 from pathlib import Path
 
+from edge_node.children import end_with_gateway
 from edge_node.config import EdgeConfig
-from edge_node.service_children import end_with_gateway
 from protocol.errors import InputError
 from protocol.files import load_settings
 from protocol.logs import log_to_stderr

@@ -6,7 +6,7 @@ import msgspec
 
 from edge_node.diagnosis.monitor import Result
 from edge_node.store.cases import Case
-from edge_node.store.status import State
+from edge_node.store.status import GatewayStatus, MachineStatus, State
 
 FORMAT = 1
 
@@ -61,6 +61,11 @@ def diagnosis_message(
     where = gateway, machine, stretch.point, stretch.start_ns, stretch.end_ns
     shaft_hz = stretch.reported_hz if result.verdict.state == "stopped" else stretch.shaft_hz
     return DiagnosisMessage(FORMAT, *where, *result.verdict[:4], model, shaft_hz, latency)
+
+
+def machines_message(status: GatewayStatus, machines: list[MachineStatus]) -> bytes:
+    head = {"format": FORMAT, "gateway": status.gateway, "time_ns": status.time_ns}
+    return msgspec.json.encode(head | {"machines": machines})
 
 
 def case_message(gateway: str, case: Case) -> bytes:

@@ -1,7 +1,7 @@
 """All that follows the sending of a diagnosis: the store, InfluxDB's lines, and news of cases."""
 
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import TypeVar
 
 import msgspec
@@ -62,11 +62,7 @@ class Recorder:
 
     def flush(self, now_ns: int) -> None:
         """Raises OSError if the store cannot be written, after results have been passed on."""
-        messages, unsent, summaries = (
-            [*_drain(self._messages)],
-            [*_drain(self._unsent)],
-            [*_drain(self._summaries)],
-        )
+        messages, unsent, summaries = _drain(self._messages), _drain(self._unsent), _drain(self._summaries)
         self._latencies.extend(msgspec.structs.astuple(message.latency_ms) for message in messages)
         if self._influx:
             lines = [measurements.diagnosis_line(message) for message in messages]
@@ -103,7 +99,7 @@ class Recorder:
 
     def latency_ms(self) -> dict[str, dict[str, float]]:
         """Percentiles by stage, since the last call."""
-        if not (rows := [*_drain(self._latencies)]):
+        if not (rows := _drain(self._latencies)):
             return {}
         table = np.percentile(rows, (50, 95, 99, 100), axis=0).round(3).T.tolist()
         return {
@@ -112,5 +108,5 @@ class Recorder:
         }
 
 
-def _drain(queue: deque[T]) -> Iterator[T]:
-    return (queue.popleft() for _ in range(len(queue)))
+def _drain(queue: deque[T]) -> list[T]:
+    return [queue.popleft() for _ in range(len(queue))]

@@ -9,9 +9,9 @@ from urllib.parse import urlsplit
 
 import waitress
 
+from edge_node.children import end_with_gateway
 from edge_node.config import EdgeConfig, Page
 from edge_node.page.app import create_app
-from edge_node.service_children import end_with_gateway
 from protocol.errors import InputError
 from protocol.files import load_settings, replace_file
 from protocol.logs import log_to_stderr

@@ -14,7 +14,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
-    from edge_node.service_check import check
+    from edge_node.service.check import check
 
     logging.getLogger("protocol.link").setLevel(logging.ERROR)
     failed = False

@@ -1,9 +1,9 @@
 """Run a plant's gateway until it is interrupted: sensors in; diagnoses, cases and trends out."""
 
 import argparse
-import logging
 
 from fedvib.gateway_commands import add_config
+from protocol.logs import log_to_stderr
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -11,7 +11,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> None:
-    from edge_node.service import serve
+    from edge_node.service.gateway import serve
 
-    logging.basicConfig(level=logging.INFO, format="%(asctime)s %(levelname)s %(message)s")
+    log_to_stderr()
     serve(arguments.config)

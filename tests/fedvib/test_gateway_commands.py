@@ -219,7 +219,7 @@ def test_check_says_what_each_sensor_gave_or_why_it_gave_nothing(fedvib, broker_
 
 
 def test_check_finds_a_dead_influxdb_and_a_broker_that_drops_our_messages(fedvib, tmp_path, monkeypatch):
-    monkeypatch.setattr("edge_node.service_check._ANSWER_S", 1.0)
+    monkeypatch.setattr("edge_node.service.check._ANSWER_S", 1.0)
     (tmp_path / "acl").write_text("topic read #\n")
     options = f"allow_anonymous true\nacl_file {tmp_path / 'acl'}"
     with LocalBroker(tmp_path, need("mosquitto", "mosquitto"), options) as broker:

@@ -109,7 +109,7 @@ def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outco
             block = monitor.intakes[point].last
             return bool(point in results and block and (block.snapshot or sensors.observed_rate_hz(point)))
 
-        while not all(map(known, config.sensors)) and (now_s := time.monotonic()) < deadline:
+        while not all(map(known, monitor.watches)) and (now_s := time.monotonic()) < deadline:
             for message in link.receive(min(0.5, deadline - now_s)):
                 heard.add(message.topic)
                 for point, stretches in monitor.receive(sensors, message, time.monotonic()):
@@ -118,11 +118,11 @@ def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outco
             for request in sensors.take_requests():
                 link.publish(*request)
     sensors.expire(float("inf"))
+    rejects = monitor.rejects(sensors)
     for point, watch in monitor.watches.items():
         notes = [
             f"{count} rejected as {reason}: {sensors.details.get((point, reason), '')}".removesuffix(": ")
-            for (whose, reason), count in (sensors.rejected + monitor.rejected).items()
-            if whose == point
+            for reason, count in rejects.get(point, {}).items()
         ]
         passed, filters, intake = False, sensors.topics_of(point), monitor.intakes[point]
         if (block := intake.last) and (result := results.get(point)):

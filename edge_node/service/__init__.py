@@ -1,0 +1,1 @@
+"""The running gateway, and the check of all that it depends on."""
