@@ -63,3 +63,9 @@ def replace_file(path: Path, data: bytes, *, durable: bool = True) -> None:
     except BaseException:
         Path(draft).unlink(missing_ok=True)
         raise
+    if durable:  # or a power cut could undo the renaming
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

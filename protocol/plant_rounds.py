@@ -69,7 +69,7 @@ class PlantRounds:
         self._mask_key = X25519PrivateKey.generate()
         self._signed_key = identity.state(m.MaskKey(self._mask_key.public_key().public_bytes_raw()))
         self._start: m.Start | None = None
-        self._start_serial = self._hellos = 0
+        self._start_serial = self._start_sent_after = self._hellos = 0
         self._hello_at = self._rest_until = self._uploaded_at = -np.inf
         self._refused, self._note = b"", ""
         self.excuse = "it follows the model, with nothing to train on"
@@ -96,7 +96,9 @@ class PlantRounds:
 
     def receive(self, message: m.FromAggregator, now: float) -> None:
         match message:
-            case m.WantJob() if self._start:
+            case m.WantJob() if self._start and self._start_sent_after < self._hellos:
+                # Once a hello, or a broker that repeats the request could fill the audit log's disk.
+                self._start_sent_after = self._hellos
                 self.outbox.append(self._start)
             case m.Invitation():
                 self._take_job(message.job)

@@ -35,7 +35,10 @@ def partition(
     if plants < 1:
         raise InputError(f"there must be at least one plant, not {plants}")
     pairs = list(zip(rows, recordings, strict=True))
-    held = {row.plant: [r for o, r in pairs if o.plant == row.plant] for row in rows if row.plant}
+    held: dict[str, list[Recording]] = {}
+    for row, recording in pairs:
+        if row.plant:
+            held.setdefault(row.plant, []).append(recording)
     free = [(row, recording) for row, recording in pairs if not row.plant]
     if not free:
         return held

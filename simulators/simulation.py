@@ -64,11 +64,13 @@ class Options:
 class Simulation:
     def __init__(self, options: Options, progress: Progress) -> None:
         self.options, self._progress, self._started = options, progress, time.monotonic()
-        if options.seed < 0 or options.plants > MAX_PLANTS:
-            raise InputError(f"the seed cannot be negative, nor the plants more than {MAX_PLANTS}")
+        if options.seed < 0:
+            raise InputError("the seed cannot be negative")
         if options.broker:
             Broker(options.broker).require_tls()
         rows = read_manifest(options.data, labelled=True)
+        if (plants := max(options.plants, len({row.plant for row in rows if row.plant}))) > MAX_PLANTS:
+            raise InputError(f"a simulation has at most {MAX_PLANTS} plants, not {plants}")
         classes = list(dict.fromkeys(row.label or "" for row in rows))
         self.plan = make_plan(classes, options.recipe, options.model, options.rounds, **options.settings)
         parts = []

@@ -12,8 +12,10 @@ import psutil
 import pytest
 
 from edge_node.ingest.manifest import read_manifest, write_manifest
+from protocol.errors import InputError
 from simulators.fleet import FEDVIB
 from simulators.machines import write_demo_data
+from simulators.simulation import Options, Simulation
 
 
 def fedvib(*arguments, **options):
@@ -108,6 +110,13 @@ def test_no_process_is_left_behind(manifest, tmp_path, ending):
 def test_bad_options_are_named_without_a_traceback(manifest, tmp_path, options, cause):
     done = fedvib("simulate", "--data", manifest, "--out", tmp_path, *options)
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+
+
+def test_a_manifest_cannot_name_more_plants_than_the_limit(manifest, tmp_path):
+    row = read_manifest(manifest, labelled=True)[0]
+    write_manifest(path := tmp_path / "many.csv", [replace(row, plant=f"site {n}") for n in range(51)])
+    with pytest.raises(InputError, match="at most 50 plants, not 51"):
+        Simulation(Options(path, tmp_path), print)
 
 
 def test_an_unreadable_recording_is_named_with_its_row(manifest, tmp_path):

@@ -213,6 +213,16 @@ def test_replaying_everything_is_harmless():
     assert net.refused("seen before") == net.refused("not open") == {"aggregator"}
 
 
+def test_repeated_requests_for_the_job_get_one_answer_a_heartbeat():
+    net = Network()
+    net.down.add("aggregator")
+    for _ in range(2):
+        net.wait(1.0)
+        for _ in range(5):
+            inject(net, net.parties.aggregator, "plant-0", m.WantJob())
+    assert len(net.messages(m.Start)) == 2
+
+
 def test_a_restarted_plant_still_refuses_an_older_job():
     net = Network()
     plant = PlantRounds(net.parties.plants[1], net.parties.roster, lambda job: None, oldest_serial=2)
