@@ -10,7 +10,8 @@ import numpy as np
 from edge_node.diagnosis.intake import Intake, Stretch
 from edge_node.diagnosis.machines import Alarms, Facts
 from edge_node.diagnosis.model import Diagnosis, Model
-from edge_node.diagnosis.watch import Summary, Verdict, Watch
+from edge_node.diagnosis.verdict import Verdict, judge, screen
+from edge_node.diagnosis.watch import Summary, Watch
 from edge_node.ingest.block import Block
 from edge_node.ingest.sensors import Sensors
 from edge_node.signal.indicators import Indicators, Measurement, measure
@@ -37,6 +38,7 @@ class Monitor:
     ) -> None:
         self.model = model
         """May be replaced whenever no stretch from `take` is waiting for `diagnose`."""
+        self._alarms = alarms
         self._rejected: Counter[tuple[str, str]] = Counter()
         self.intakes = {each.point: Intake(each, self._rejected) for each in facts}
         self.watches = {
@@ -63,7 +65,7 @@ class Monitor:
         watches = [self.watches[stretch.point] for stretch in stretches]
         measured = self._measure(stretches)
         indicators_s = time.perf_counter() - started
-        screened = [watch.screen(stretches[row], measured[row]) for row, watch in enumerate(watches)]
+        screened = [screen(watch.facts, stretches[row], measured[row]) for row, watch in enumerate(watches)]
         windows = {
             row: stretch.for_model
             for row, stretch in enumerate(stretches)
@@ -73,16 +75,14 @@ class Monitor:
         diagnoses = dict(
             zip(windows, self.model.diagnose(np.array([*windows.values()]), *facts), strict=True)
         )
-        return [
-            Result(
-                stretch,
-                measured[row].indicators,
-                diagnoses.get(row),
-                screened[row] or watches[row].judge(stretch, measured[row], diagnoses.get(row)),
-                indicators_s,
+        results = []
+        for row, (stretch, watch) in enumerate(zip(stretches, watches, strict=True)):
+            measurement, diagnosis = measured[row], diagnoses.get(row)
+            verdict = screened[row] or judge(
+                watch.facts, self._alarms, watch.baseline, stretch, measurement, diagnosis
             )
-            for row, stretch in enumerate(stretches)
-        ]
+            results.append(Result(stretch, measurement.indicators, diagnosis, verdict, indicators_s))
+        return results
 
     def _measure(self, stretches: Sequence[Stretch]) -> dict[int, Measurement]:
         alike = defaultdict(list)

@@ -11,6 +11,7 @@ from edge_node.diagnosis.intake import Stretch
 from edge_node.diagnosis.machines import ZONE_LIMITS, Alarms, Facts, Machine, Point
 from edge_node.diagnosis.model import Model
 from edge_node.diagnosis.shedding import Shedder
+from edge_node.diagnosis.verdict import judge
 from edge_node.diagnosis.watch import Watch
 from edge_node.ingest.block import Block
 from edge_node.ingest.sensors import Sensor
@@ -219,7 +220,7 @@ def test_a_finding_lasts_only_when_present_in_four_periods_whatever_the_clock_do
         seconds += step_s
         stretch = Stretch("de", np.zeros(9), 1e3, None, START_NS + seconds * 10**9, None, 0, None, last=True)
         measured = Measurement(Indicators(3.0 if high else 1.0, *[1.0] * 8), None, False)
-        verdict = watch.judge(stretch, measured, None)
+        verdict = judge(RATED, Alarms(), watch.baseline, stretch, measured, None)
         summary = watch.observe(stretch, measured.indicators, None, verdict, number)
         present += high
         assert verdict.state == ("fault" if high else "ok")
