@@ -35,7 +35,7 @@ def adopt_model(store: Store, path: Path) -> None:
 def offer_model(store: Store, onnx: bytes, origin: str) -> ModelRecord:
     """Install a model if it does no worse than the one in use on the held-back recordings.
 
-    With no fault among them, it waits for approval. The record's `status` and `reason` give the verdict.
+    Unless they hold both health and a fault, it waits for approval. The record gives the verdict.
     """
     version = hashlib.sha256(onnx).hexdigest()[:12]
     if (known := store.models.get(version)) and known.status in ("active", "retired", "rolled_back"):
@@ -53,6 +53,11 @@ def offer_model(store: Store, onnx: bytes, origin: str) -> ModelRecord:
     status: ModelStatus = "active" if score >= to_beat - 1e-9 else "refused"
     if status == "active" and labels == {HEALTHY}:
         status, reason = "waiting", f"{reason}, but they hold no fault, so a blind model would pass"
+    elif status == "active" and HEALTHY not in labels:
+        status, reason = (
+            "waiting",
+            f"{reason}, but none is healthy, so one that always finds a fault would pass",
+        )
     return store.models.add(version, onnx, origin, status, reason, score)
 
 

@@ -30,6 +30,13 @@ def test_with_no_fault_held_back_a_blind_model_waits_and_a_worse_one_is_refused(
     assert offer_model(store, constant_model("outer_race"), "test").status == "refused"
 
 
+def test_with_nothing_healthy_held_back_a_model_that_always_finds_that_fault_waits(tmp_path):
+    store = Store(tmp_path)
+    store.recordings.add(demo_stream("outer_race", 2, 0), held_back=True)
+    verdict = offer_model(store, constant_model("outer_race"), "test")
+    assert (verdict.status, verdict.score, store.models.active()) == ("waiting", 1, None)
+
+
 def test_onnx_runtime_has_one_thread_that_does_not_spin():
     options = Model(constant_model("healthy"))._session.get_session_options()
     assert options.intra_op_num_threads == options.inter_op_num_threads == 1
@@ -38,10 +45,12 @@ def test_onnx_runtime_has_one_thread_that_does_not_spin():
 
 def test_only_a_model_that_is_no_worse_is_installed(tmp_path):
     store = Store(tmp_path)
-    store.recordings.add(demo_stream("outer_race", 2, 0), held_back=True)
+    for label in ("healthy", "outer_race"):
+        store.recordings.add(demo_stream(label, 2, 0), held_back=True)
+    store.models.approve(offer_model(store, constant_model("inner_race", 0.7), "test").version)
     first = offer_model(store, constant_model("outer_race"), "test")
-    assert (first.status, first.score) == ("active", 1)
-    worse = constant_model("healthy"), constant_model("outer_race", strangeness=1.0)
+    assert (first.status, first.score) == ("active", 0.5)
+    worse = constant_model("inner_race"), constant_model("outer_race", strangeness=1.0)
     for onnx in (*worse, constant_model("outer_race")[:-40], b""):
         assert offer_model(store, onnx, "test").status == "refused"
     with pytest.raises(InputError, match="does not load"):
@@ -51,6 +60,7 @@ def test_only_a_model_that_is_no_worse_is_installed(tmp_path):
     assert offer_model(store, equal, "test").status == "active"
     assert store.models.roll_back() == first.version
     assert offer_model(store, equal, "test").status == "rolled_back"
+    assert store.models.roll_back() is not None
     assert store.models.roll_back() is None
 
 
