@@ -1,6 +1,5 @@
 """A gateway's config file."""
 
-import ipaddress
 import re
 from collections import Counter
 from pathlib import Path
@@ -12,26 +11,14 @@ from msgspec import Meta
 from edge_node.diagnosis.machines import Alarms, Facts, Id, Machine, Point, Positive
 from edge_node.federation.config import Membership
 from edge_node.ingest.sensors import Sensor
+from protocol.broker import Broker, is_loopback
 from protocol.errors import InputError
-from protocol.files import Settings, read_secret
+from protocol.files import Settings, check_web_url, read_secret
 from protocol.influx import Influx
-from protocol.link import Broker
 
-__all__ = ["Alarms", "EdgeConfig", "Machine", "Page", "Point", "Storage", "is_loopback"]
+__all__ = ["Alarms", "EdgeConfig", "Machine", "Page", "Point", "Storage"]
 
 _SHORTEST_PASSWORD = 12
-
-
-def is_loopback(host: str | None) -> bool:
-    try:
-        return ipaddress.ip_address(host or "").is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
-def _check_url(key: str, url: str | None) -> None:
-    if url is not None and ((parts := urlsplit(url)).scheme not in ("http", "https") or not parts.hostname):
-        raise InputError(f"`{key}` is not an http:// or https:// address")
 
 
 class Page(Settings, frozen=True):
@@ -42,7 +29,7 @@ class Page(Settings, frozen=True):
     """Where its readers find it, for links."""
 
     def __post_init__(self) -> None:
-        _check_url("url", self.url)
+        check_web_url("url", self.url)
         hosts = [self.address[0], *([urlsplit(self.url).hostname] if self.url else [])]
         if self.enabled and self.password_file is None and not all(map(is_loopback, hosts)):
             raise InputError("a page that is not on loopback alone needs a `password_file`")
@@ -89,7 +76,7 @@ class EdgeConfig(Settings, frozen=True):
         for kind, names in (("machine", [machine.name for machine in self.machines]), ("point", points)):
             if twice := [name for name, count in Counter(names).items() if count > 1]:
                 raise InputError(f"{kind} {twice[0]!r} is named twice")
-        _check_url("webhook_url", self.webhook_url)
+        check_web_url("webhook_url", self.webhook_url)
 
     @property
     def page_url_file(self) -> Path:

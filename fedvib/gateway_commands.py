@@ -1,6 +1,7 @@
 """What the commands that work on one gateway have in common."""
 
 import argparse
+import re
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -10,6 +11,9 @@ from protocol.errors import InputError
 if TYPE_CHECKING:
     from edge_node.config import EdgeConfig
     from edge_node.store import Store
+    from edge_node.store.models import ModelRecord
+
+_CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f]")  # in a note, these would break its row or steer the terminal
 
 
 def add_config(parser: argparse.ArgumentParser) -> None:
@@ -49,9 +53,15 @@ def open_store(arguments: argparse.Namespace, create: bool = False) -> "tuple[Ed
     return config, Store(config.data_dir)
 
 
+def print_verdict(model: "ModelRecord") -> int:
+    """Returns the command's exit status."""
+    print(model)
+    return int(model.status not in ("active", "waiting"))
+
+
 def print_table(heads: Sequence[str], rows: Iterable[Sequence[object]], if_empty: str) -> None:
     """Plain columns, never wrapped or cut, so that they can be piped."""
-    table = [heads, *(["" if cell is None else str(cell) for cell in row] for row in rows)]
+    table = [heads, *(["" if cell is None else _CONTROL.sub(" ", str(cell)) for cell in row] for row in rows)]
     widths = [max(map(len, column)) for column in zip(*table, strict=True)]
     lines = ("  ".join(map(str.ljust, row, widths)).rstrip() for row in table)
     print("\n".join(lines) if len(table) > 1 else if_empty)

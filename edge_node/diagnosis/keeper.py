@@ -48,13 +48,19 @@ class Keeper:
         """A sensor that stays faulty or silent leaves its machine unwatched, which is a finding too."""
         failed = {(p.point, p.state): p for p in points if p.state in ("sensor_fault", "no_data")}
         self._failed = {key: self._failed.get(key, (now_s, now_ns)) for key in failed}
+        due = []
         for key, each in failed.items():
             since_s, since_ns = self._failed[key]
             delay_s = max(on_delay_s, each.silent_after_s, _SILENCE_FOR_A_CASE_S * (each.state == "no_data"))
             if now_s - since_s >= delay_s:
                 text = f"check the sensor: {each.reason}"
-                finding = Finding(each.point, "sensor", each.state, text, 1, 0, since_ns, now_ns)
-                self._store.cases.report(each.machine, [finding], now_ns)
+                due.append(
+                    (each.machine, Finding(each.point, "sensor", each.state, text, 1, 0, since_ns, now_ns))
+                )
+        if due:
+            with self._store.database.transaction():  # in a shutdown that is every point, at every report
+                for machine, finding in due:
+                    self._store.cases.report(machine, [finding], now_ns)
 
     def _due(self, summary: Summary) -> bool:
         point, time_ns = summary.facts.point, summary.stretch.start_ns

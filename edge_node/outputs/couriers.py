@@ -12,8 +12,9 @@ from http.client import HTTPException
 import msgspec
 
 from edge_node.store.outbox import INFLUX, MQTT, WEBHOOK, Outbox
+from protocol.broker import Broker
 from protocol.influx import Influx, InfluxUnavailable, InfluxWriter
-from protocol.link import Broker, Link
+from protocol.link import Link
 
 log = logging.getLogger(__name__)
 

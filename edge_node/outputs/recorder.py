@@ -1,5 +1,6 @@
 """All that follows the sending of a diagnosis: the store, InfluxDB's lines, and news of cases."""
 
+import logging
 from collections import deque
 from collections.abc import Sequence
 from typing import TypeVar
@@ -15,6 +16,8 @@ from edge_node.outputs.messages import DiagnosisMessage, Latency, case_message, 
 from edge_node.store import Store
 from edge_node.store.cases import Case
 from edge_node.store.outbox import CHANGES
+
+log = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -96,6 +99,7 @@ class Recorder:
                 if self._webhook and (case.status, case.events[-1].change) != ("shelved", "finding"):
                     outbox.put(self._webhook.destination, payload)
                 outbox.remove(CHANGES, item_id)
+            log.info("case %d, %s: %s", case.id, case.machine, case.events[-1].change)
 
     def latency_ms(self) -> dict[str, dict[str, float]]:
         """Percentiles by stage, since the last call."""

@@ -10,7 +10,8 @@ from flask import Response, abort, request
 from werkzeug.datastructures import WWWAuthenticate
 from werkzeug.exceptions import Unauthorized
 
-from edge_node.config import Page, is_loopback
+from edge_node.config import Page
+from protocol.broker import is_loopback
 
 GUESSES_A_MINUTE = 10
 _HEADERS = {

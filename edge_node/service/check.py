@@ -18,9 +18,10 @@ from edge_node.ingest.sensors import Sensors
 from edge_node.outputs.messages import topic
 from edge_node.store import Store
 from edge_node.store.database import FILE
+from protocol.broker import Broker
 from protocol.errors import InputError
 from protocol.influx import Influx, InfluxUnavailable, InfluxWriter, line
-from protocol.link import Broker, Link
+from protocol.link import Link
 
 _ANSWER_S = 3.0
 _MOST_MEAN_G = 1.5  # gravity, and a cheap sensor's bias
@@ -34,7 +35,7 @@ class Outcome(NamedTuple):
 
 
 def check(config: EdgeConfig, listen_s: float) -> Iterator[Outcome]:
-    yield Outcome(True, "config", f"{len(config.machines)} machines, {len(config.sensors)} points")
+    yield Outcome(True, "config", f"machines: {len(config.machines)}, points: {len(config.sensors)}")
     yield _attempt("store", lambda: _try_store(config))
     yield (
         model := _attempt("model", lambda: f"{(found := _model(config)).version}: {', '.join(found.classes)}")
@@ -135,6 +136,8 @@ def _listen(config: EdgeConfig, model: Model, listen_s: float) -> Iterator[Outco
             text = f"{_describe_block(block)}, but no whole window in {listen_s:g} s"
             if gaps := intake.windower.gaps:
                 text += f", with {gaps} gaps: if it rests between blocks, set `snapshot = true`"
+        elif refused := [each for each in filters if each in link.refused_topics]:
+            text = f"the broker refuses a subscription to {', '.join(refused)}: see its ACL"
         elif any(topic_matches_sub(wanted, seen) for wanted in filters for seen in heard):
             text = "messages came, but gave no waveform"
         else:

@@ -9,7 +9,7 @@ from edge_node.store.cases import Cases
 from edge_node.store.database import Database
 from edge_node.store.labels import Labels, check_label
 from edge_node.store.models import Models
-from edge_node.store.outbox import Outbox
+from edge_node.store.outbox import RELEARN, Outbox
 from edge_node.store.recordings import Recordings
 from edge_node.store.status import Status
 from edge_node.store.waveforms import Waveforms
@@ -30,6 +30,10 @@ class Store:
         self.cases = Cases(self.database, self.labels, self.outbox)
         self.models = Models(self.database)
         self.status = Status(self.database)
+
+    def relearn(self, machine: str) -> None:
+        """Ask the gateway to learn a machine's baselines again, as after an overhaul."""
+        self.outbox.put(RELEARN, machine.encode())
 
     def classes(self) -> list[str]:
         """Those of the running model, of the stored waveforms, and the standard ones."""

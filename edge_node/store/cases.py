@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from edge_node.signal.line import Line
 from edge_node.store.database import Database
 from edge_node.store.labels import Labels, check_note
-from edge_node.store.outbox import CHANGES, RELEARN, Outbox
+from edge_node.store.outbox import CHANGES, Outbox
 from protocol.errors import InputError
 
 CaseStatus = Literal["open", "acknowledged", "shelved", "closed"]
@@ -166,10 +166,6 @@ class Cases:
                 for start_ns, end_ns in _joined([span for each in seen for span in each.episodes]):
                     labelled += self._labels.mark([point], start_ns, end_ns, found, note, case_id)
         return case, labelled
-
-    def relearn(self, machine: str) -> None:
-        """Ask the gateway to learn a machine's baselines again, as after an overhaul."""
-        self._outbox.put(RELEARN, machine.encode())
 
     def _change(self, case_id: int, event: Event, **fields: Any) -> Case:
         check_note(event.note)

@@ -76,7 +76,7 @@ def run(arguments: argparse.Namespace) -> None:
                 print(f"\n{count} stored waveforms labelled {found}.")
         case "relearn":
             points = config.points_of(arguments.machine)
-            store.cases.relearn(arguments.machine)
+            store.relearn(arguments.machine)
             print(f"The gateway will learn the baselines of {', '.join(points)} again.")
 
 

@@ -16,7 +16,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 def run(arguments: argparse.Namespace) -> int:
     from edge_node.service.check import check
 
-    logging.getLogger("protocol.link").setLevel(logging.ERROR)
+    logging.getLogger("protocol.link").setLevel(logging.CRITICAL)
     failed = False
     for outcome in check(load_config(arguments), arguments.seconds):
         failed |= not outcome.passed

@@ -3,7 +3,7 @@
 import argparse
 from pathlib import Path
 
-from fedvib.gateway_commands import add_actions, open_store, print_table
+from fedvib.gateway_commands import add_actions, open_store, print_table, print_verdict
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -32,9 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
         case "offer":
             from edge_node.diagnosis.acceptance import offer_model
 
-            verdict = offer_model(store, arguments.file.read_bytes(), arguments.file.name)
-            print(verdict)
-            return verdict.status not in ("active", "waiting")
+            return print_verdict(offer_model(store, arguments.file.read_bytes(), arguments.file.name))
         case "approve":
             store.models.approve(arguments.version)
         case "rollback":

@@ -2,7 +2,7 @@
 
 import argparse
 
-from fedvib.gateway_commands import add_config, open_store
+from fedvib.gateway_commands import add_config, open_store, print_verdict
 from fedvib.training_options import add_training_options
 
 
@@ -12,7 +12,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--seed", type=int, default=0, metavar="N")
 
 
-def run(arguments: argparse.Namespace) -> None:
+def run(arguments: argparse.Namespace) -> int:
     from edge_node.diagnosis.acceptance import offer_model
     from edge_node.learning.learner import Learner
     from edge_node.learning.plan import make_plan
@@ -32,5 +32,5 @@ def run(arguments: argparse.Namespace) -> None:
     learner = Learner(plan, recordings, abs(arguments.seed))
     with stages() as progress:
         start = learner.start_state(abs(arguments.seed))
-        state = train([learner], start, on_step=lambda step, _: progress("Training", step, plan.rounds, ""))
-    print(offer_model(store, learner.export(state), "trained alone"))
+        state = train([learner], start, on_step=lambda step, _: progress("Training", step, plan.rounds))
+    return print_verdict(offer_model(store, learner.export(state), "trained alone"))

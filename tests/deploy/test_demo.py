@@ -4,7 +4,8 @@ import base64
 import urllib.request
 
 from edge_node.store.status import STATES
-from protocol.link import Broker, Link
+from protocol.broker import Broker
+from protocol.link import Link
 from simulators.compose_demo import MACHINES
 from tests.deploy.grafana import BOARDS, Grafana
 from tests.deploy.stack import Stack

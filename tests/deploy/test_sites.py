@@ -7,8 +7,9 @@ import subprocess
 import pytest
 import yaml
 
+from protocol.broker import Broker
 from protocol.errors import InputError
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.machines import demo_stream
 from simulators.replay import replay
 from tests.deploy.stack import DEPLOY, Stack, resolve

@@ -19,7 +19,8 @@ from edge_node.federation.config import Membership
 from edge_node.ingest.block import Block, encode_block
 from edge_node.outputs.couriers import BrokerCourier
 from edge_node.store.outbox import MQTT
-from protocol.link import Broker, Link
+from protocol.broker import Broker
+from protocol.link import Link
 from simulators.machines import demo_stream
 from tests.constant_model import constant_model
 
@@ -119,6 +120,20 @@ def test_a_better_model_takes_over_without_dropping_a_window_and_a_worse_one_doe
         np.abs(np.subtract([e["start_ns"] for e in windows[1:]], [e["end_ns"] for e in windows[:-1]])).max()
         < 9
     )
+
+
+def test_a_baseline_is_learnt_again_when_asked(tmp_path, broker_url, faulty):
+    with LiveGateway(tmp_path, broker_url, pumps(2), **faulty) as gateway:
+
+        def learnt():
+            return [point.baseline_learnt for point in gateway.store.status.points(time.time_ns())]
+
+        feed(gateway, 16)
+        gateway.wait(lambda: learnt() == [1, 1])
+        gateway.store.relearn("Pump 1")
+        gateway.wait(lambda: learnt() == [1, 0])
+    assert gateway.store.status.recall("baseline")["p1"] == b"{}"
+    assert "case 1, Pump" in gateway.child.log_file.read_text()
 
 
 def test_no_stored_result_is_lost_or_doubled_by_kills(tmp_path, mosquitto, influx, faulty):

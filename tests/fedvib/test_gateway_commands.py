@@ -9,6 +9,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from paho.mqtt.packettypes import PacketTypes
+from paho.mqtt.reasoncodes import ReasonCode
 
 from edge_node.config import EdgeConfig
 from edge_node.ingest.manifest import read_manifest
@@ -18,8 +20,9 @@ from edge_node.store.cases import Finding
 from edge_node.store.times import format_time
 from edge_node.store.waveforms import Waveform
 from fedvib.cli import main
+from protocol.broker import Broker
 from protocol.files import load_settings
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.broker import LocalBroker
 from tests.constant_model import constant_model
 from tests.servers import free_port, need
@@ -64,7 +67,7 @@ def store(tmp_path):
 def test_working_a_case_and_correcting_its_label(fedvib, store):
     assert re.search(r"1 +Fan \[b\] +open .* de: the model finds ball", fedvib("cases", "list")[1])
     assert re.search(r"ball at 117.8 Hz, 14 dB.*11\.npy", fedvib("cases", "show", "1")[1], re.S)
-    assert "acknowledged" in fedvib("cases", "acknowledge", "1")[1]
+    assert "acknowledged  seen  [2J" in fedvib("cases", "acknowledge", "1", "--note", "seen\n\x1b[2J")[1]
     assert "shelved until" in fedvib("cases", "shelve", "1", "--until", "7d")[1]
     assert fedvib("cases", "close", "1", "--found", "ball", "--note", "changed")[1].endswith(
         "6 stored waveforms labelled ball.\n"
@@ -216,6 +219,14 @@ def test_check_says_what_each_sensor_gave_or_why_it_gave_nothing(fedvib, broker_
         "gaps: if it rests between blocks, set `snapshot = true`",
     ):
         assert expected in text
+
+
+def test_check_names_a_subscription_that_the_broker_refuses(fedvib, broker_url, monkeypatch):
+    # Mosquitto accepts every subscription, even one that its ACL forbids. Other brokers answer 0x80.
+    answer, refusal = Link._on_subscribe, ReasonCode(PacketTypes.SUBACK, identifier=0x80)
+    monkeypatch.setattr(Link, "_on_subscribe", lambda *given: answer(*given[:4], [refusal], None))
+    Path("edge.toml").write_text(f'{HEAD}broker.url = "{broker_url}"\n{FAN}')
+    assert "FAIL  point de: the broker refuses a subscription" in fedvib("check", "--seconds", "0")[1]
 
 
 def test_check_finds_a_dead_influxdb_and_a_broker_that_drops_our_messages(fedvib, tmp_path, monkeypatch):
