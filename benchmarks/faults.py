@@ -7,7 +7,6 @@ slow-link  100 ms more each way, through a proxy, and 1 % of packets dropped (ne
 large      no fault: one round of the full DenseNet121, and the aggregator's peak memory
 """
 
-import argparse
 import asyncio
 import os
 import random
@@ -20,8 +19,9 @@ from contextlib import ExitStack
 from dataclasses import replace
 from pathlib import Path
 
-from benchmarks.scale import peak_mb
-from protocol.link import Address
+from benchmarks.meters import peak_mb
+from benchmarks.report import parser_for
+from protocol.broker import Address
 from simulators.broker import LocalBroker
 from simulators.fleet import FEDVIB
 from simulators.processes import find_program, free_port
@@ -56,11 +56,8 @@ def simulate(fault, data, rounds, folder, stack):
     from simulators.simulation import Options, Simulation
 
     broker = stack.enter_context(LocalBroker(folder, find_program("mosquitto")))
-    options, strikes, struck = (
-        Options(data, folder / "out", rounds=rounds, broker=broker.url, alone=False),
-        [],
-        [],
-    )
+    options = Options(data, folder / "out", rounds=rounds, broker=broker.url, alone=False)
+    strikes, struck = [], []
     if fault == "broker":
         strikes = [lambda: (broker.kill(), time.sleep(1), broker.start())] * 2
     elif fault == "kills":
@@ -76,7 +73,7 @@ def simulate(fault, data, rounds, folder, stack):
             options, model="gaf-densenet121", recipe="fscl", cipher="aes", rounds=1, settings=small
         )
 
-    def progress(stage, step, steps, _note):
+    def progress(stage, step, steps, _note=""):
         due = len(struck) < len(strikes) and steps * (len(struck) + 1) / (len(strikes) + 2) <= step < steps
         if stage.startswith("Training") and due:
             strikes[len(struck)]()
@@ -97,9 +94,7 @@ def simulate(fault, data, rounds, folder, stack):
 
 
 def main():
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parser = parser_for(__doc__)
     parser.add_argument("fault", choices=["broker", "kills", "cluster", "slow-link", "large"])
     parser.add_argument("--data", type=Path, required=True, metavar="MANIFEST")
     parser.add_argument("--rounds", type=int)

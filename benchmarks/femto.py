@@ -3,13 +3,13 @@
 The alarms are the defaults, but that the baseline is learnt from the first tenth of each life.
 """
 
-import argparse
 import tempfile
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.offline_gateway import START_NS, OfflineGateway
+from benchmarks.report import parser_for
 from edge_node.diagnosis.machines import Alarms, Facts
 from edge_node.ingest.block import Block
 
@@ -35,7 +35,7 @@ def run_to_failure(file, folder):
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("folder", type=Path, help="holds Bearing1_1.npz and Bearing2_2.npz")
     data = parser.parse_args().folder
     for name in RPM:

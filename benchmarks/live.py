@@ -3,82 +3,84 @@
 Channels are 25.6 kHz, in blocks of 100 ms. Needs Mosquitto, InfluxDB and nginx.
   latency   10 channels: from publishing a window's last sample to receiving its diagnosis
   training  the same, while a process beside the gateway trains without pause
-  capacity  500 channels with the gateway held to one core, then the peer
+  capacity  500 channels with the gateway held to one core, beside a plain loop of SciPy and eager torch
+            that takes one window at a time, with no MQTT, store or InfluxDB
   overload  far more than it can take, then a normal load again
-  peer      a plain loop of SciPy and eager torch, one window at a time, with no MQTT, store or InfluxDB
 """
 
-import argparse
 import os
 import sys
 import tempfile
 import time
 from contextlib import ExitStack, contextmanager
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
-from benchmarks.live_gateway import RATE_HZ, LiveGateway, pumps
+from benchmarks.live_gateway import RATE_HZ, WINDOW, LiveGateway, pumps
+from benchmarks.meters import cpu_s, peak_mb
+from benchmarks.report import figure, parser_for
 from simulators.broker import LocalBroker
 from simulators.processes import Child, find_program
 from tests.influx_server import InfluxServer
 
-WINDOW_S = 8192 / 12_000
+WINDOW_S = WINDOW / RATE_HZ
 
 
 @contextmanager
-def plant(channels, one_core=False):
+def plant(channels, one_core=False, **settings):
+    """A running gateway, its broker and its InfluxDB. With `one_core`, all else keeps off the gateway's."""
     with ExitStack() as stack:
-        folder, cores = (
-            Path(stack.enter_context(tempfile.TemporaryDirectory())),
-            sorted(os.sched_getaffinity(0)),
-        )
+        folder = Path(stack.enter_context(tempfile.TemporaryDirectory()))
+        cores = sorted(os.sched_getaffinity(0))
         if one_core:
             os.sched_setaffinity(0, cores[1:] or cores)
             stack.callback(os.sched_setaffinity, 0, cores)
         broker = stack.enter_context(LocalBroker(folder, find_program("mosquitto")))
         influx = stack.enter_context(InfluxServer(folder, find_program("influxd"), find_program("nginx")))
         prefix = ["taskset", "-c", str(cores[0])] if one_core else []
-        settings = {"influx": influx.settings, "report_every_s": 5.0}
-        yield (
-            stack.enter_context(LiveGateway(folder, broker.url, pumps(channels), prefix, **settings)),
-            influx,
-        )
+        gateway = LiveGateway(folder, broker.url, pumps(channels), prefix, influx=influx.settings, **settings)
+        yield stack.enter_context(gateway), broker, influx
 
 
-def measure(gateway, influx, seconds):
+steady_plant = partial(plant, report_every_s=5.0)
+
+
+def measure(what, gateway, influx, seconds):
     """Print what a steady load costs, and return how many channels would fill the core."""
     gateway.stream(2)
-    warm, cpu_s, started = len(gateway.diagnoses), sum(gateway.process.cpu_times()[:2]), time.monotonic()
+    pid, what = gateway.process.pid, f"{len(gateway.points)} channels{what}"
+    warm, used_s, started = len(gateway.diagnoses), cpu_s(pid), time.monotonic()
     gateway.stream(seconds)
-    share = (sum(gateway.process.cpu_times()[:2]) - cpu_s) / (time.monotonic() - started)
+    share = (cpu_s(pid) - used_s) / (time.monotonic() - started)
     ended_ns = time.time_ns()
     gateway.wait(lambda: gateway.status["time_ns"] > ended_ns + 3e9)
     stored = influx.query("SELECT count(state) FROM diagnosis")[0]["count"]
     p50, p99 = np.percentile(gateway.latencies_ms()[warm:], [50, 99])
-    print(f"{len(gateway.points)} channels: p50 {p50:.2f} ms, p99 {p99:.2f} ms")
     stages = [each["latency_ms"] for each in gateway.diagnoses[warm:]]
-    print("  median ms:", {name: round(float(np.median([s[name] for s in stages])), 2) for name in stages[0]})
-    print(f"  {gateway.windows_sent()} windows sent, {len(gateway.diagnoses)} on MQTT, {stored} in InfluxDB")
-    print(
-        f"  {share:.0%} of a core, {gateway.process.memory_info().rss / 1e6:.0f} MB", gateway.status["counts"]
-    )
-    return (len(gateway.diagnoses) - warm) * WINDOW_S / (share * seconds)
+    medians = ", ".join(f"{name} {np.median([each[name] for each in stages]):.2f}" for name in stages[0])
+    figure(f"{what}: p99", p99, "ms", note=f"p50 {p50:.2f} ({medians})")
+    figure(f"{what}: memory", peak_mb(pid), "MB", note=f"{share:.0%} of a core")
+    sent, heard = gateway.windows_sent(), len(gateway.diagnoses)
+    note = f"{sent:,} sent, {heard:,} on MQTT, {stored:,} in InfluxDB"
+    figure(f"{what}: dropped", sent - min(heard, stored), "windows", note=note)
+    return (heard - warm) * WINDOW_S / (share * seconds)
 
 
 def latency(given):
-    with plant(given.channels or 10) as (gateway, influx):
-        measure(gateway, influx, given.seconds)
+    with steady_plant(given.channels or 10) as (gateway, _, influx):
+        measure("", gateway, influx, given.seconds)
 
 
 def training(given):
     command = ["nice", "-n", "5", sys.executable, "-c", "import benchmarks.live as b; b.train_for_ever()"]
     with (
-        plant(given.channels or 10) as (gateway, influx),
+        steady_plant(given.channels or 10) as (gateway, _, influx),
         Child(command, gateway.file.with_name("train")) as child,
     ):
         gateway.wait(lambda: child.check() or "training" in child.log_file.read_text())
-        measure(gateway, influx, given.seconds)
+        measure(" while training", gateway, influx, given.seconds)
         child.check()
 
 
@@ -94,25 +96,30 @@ def train_for_ever():
 
 
 def capacity(given):
-    with plant(given.channels or 500, one_core=True) as (gateway, influx):
-        ours = measure(gateway, influx, given.seconds)
-    print(f"  at that cost, {ours:.0f} channels fill the core")
-    print(f"ratio: {ours / peer(given):.1f}")
+    with steady_plant(given.channels or 500, one_core=True) as (gateway, _, influx):
+        ours = measure(" on one core", gateway, influx, given.seconds)
+    rival = "plain loop", peer(given.seconds / 6)
+    figure("at that cost, one core is filled by", ours, "channels", rival, more_is_better=True)
 
 
 def overload(given):
-    with plant(given.channels or 500, one_core=True) as (gateway, _):
+    with steady_plant(given.channels or 500, one_core=True) as (gateway, _, _):
         for speed, seconds in ((3.0, given.seconds / 3), (0.5, given.seconds), (0.5, 6)):
             before, sent = len(gateway.diagnoses), gateway.windows_sent()
             gateway.stream(seconds, speed=speed)
-            late = np.percentile(gateway.latencies_ms()[before:], 99)
-            points = len({each["point"] for each in gateway.diagnoses[before:]})
-            counts = len(gateway.diagnoses) - before, gateway.windows_sent() - sent
-            print(f"{speed:g} ×: {counts[0]} of {counts[1]} windows, from {points} points, p99 {late:.0f} ms")
-            print(f"  {gateway.status['counts']} {gateway.status['troubles']}")
+            heard, status = gateway.diagnoses[before:], gateway.status
+            note = (
+                f"{len(heard):,} of {gateway.windows_sent() - sent:,} windows, from "
+                f"{len({each['point'] for each in heard})} points; {status['counts']} {status['troubles']}"
+            )
+            p99 = np.percentile(gateway.latencies_ms()[before:], 99)
+            figure(
+                f"{len(gateway.points)} channels at {speed:g} × for {seconds:g} s: p99", p99, "ms", note=note
+            )
 
 
-def peer(given):
+def peer(seconds):
+    """How many channels fill a core."""
     import torch
     from scipy import signal, stats
 
@@ -145,23 +152,18 @@ def peer(given):
 
     one_window()
     started, count = time.process_time(), 0
-    while time.process_time() - started < given.seconds / 6:
+    while time.process_time() - started < seconds:
         one_window()
         count += 1
-    channels = count * WINDOW_S / (time.process_time() - started)
-    print(f"plain loop: {channels:.0f} channels fill a core")
-    return channels
+    return count * WINDOW_S / (time.process_time() - started)
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (latency, training, capacity, overload, peer)}
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
+    parts = {part.__name__: part for part in (latency, training, capacity, overload)}
+    parser = parser_for(__doc__)
     parser.add_argument("part", nargs="?", choices=parts, help="default: each in turn")
     parser.add_argument("--seconds", type=float, default=30)
     parser.add_argument("--channels", type=int)
     arguments = parser.parse_args()
-    for name in [arguments.part] if arguments.part else list(parts)[:-1]:
-        print(f"== {name}")
+    for name in [arguments.part] if arguments.part else parts:
         parts[name](arguments)

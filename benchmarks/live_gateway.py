@@ -14,12 +14,14 @@ from edge_node.ingest.block import Block, default_topic, encode_block
 from edge_node.outputs.messages import topic
 from edge_node.signal.resample import resample
 from edge_node.store import Store
+from protocol.broker import Broker
 from protocol.files import save_settings
-from protocol.link import Broker, Link
+from protocol.link import Link
 from simulators.machines import demo_stream
 from simulators.processes import Child
 
 RATE_HZ = 25_600
+WINDOW = 8192 * RATE_HZ // 12_000  # the model's, in the sensor's samples
 
 
 def pumps(count, name="Pump {}"):
@@ -30,10 +32,8 @@ def pumps(count, name="Pump {}"):
 class LiveGateway(ExitStack):
     def __init__(self, folder, broker_url, machines, prefix=(), **settings):
         super().__init__()
-        self.file, self.points = (
-            folder / "edge.toml",
-            [point.id for each in machines for point in each.points],
-        )
+        self.file = folder / "edge.toml"
+        self.points = [point.id for each in machines for point in each.points]
         settings = {"report_every_s": 0.5, "machines": machines} | settings
         save_settings(self.file, EdgeConfig("plant", folder / "data", Broker(broker_url), **settings))
         self.store = Store(folder / "data")
@@ -102,9 +102,9 @@ class LiveGateway(ExitStack):
 
     def stream(self, seconds, block_s=0.1, speed=1.0):
         """All points, evenly out of step with each other, as independent sensors would be."""
-        count, window = round(block_s * RATE_HZ), 8192 * RATE_HZ // 12_000
+        count = round(block_s * RATE_HZ)
         for number, point in enumerate(self.points):
-            if not self._next_sample[point] and (lead := number % math.ceil(window / count)):
+            if not self._next_sample[point] and (lead := number % math.ceil(WINDOW / count)):
                 for _ in range(lead):
                     self.send(point, count)
                 self.link.flush(1)
@@ -118,7 +118,7 @@ class LiveGateway(ExitStack):
                 self.listen(0)
 
     def windows_sent(self):
-        return sum(count // (8192 * RATE_HZ // 12_000) for count in self._next_sample.values())
+        return sum(count // WINDOW for count in self._next_sample.values())
 
     def latencies_ms(self, block_s=0.1):
         """From publishing each window's last sample to receiving its diagnosis."""

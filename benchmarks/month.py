@@ -4,19 +4,21 @@ A third run at one speed, a third vary and report it, and a third vary unseen. T
 the model is the starter. `--failing` adds machines whose outer race starts to spall two thirds of the way in.
 """
 
-import argparse
 import tempfile
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks.offline_gateway import START_NS, OfflineGateway
+from benchmarks.report import parser_for
 from edge_node.diagnosis.machines import ZONE_LIMITS, Facts
 from edge_node.diagnosis.model import Model
 from edge_node.ingest.block import Block
 from edge_node.machinery import Bearing
 from edge_node.signal import synthetic
 from edge_node.signal.envelope import RATE_HZ
+from fedvib.progress import stages
 
 DAY_S, SHIFT_S, COUNT = 86_400, 8 * 3600, 8192
 
@@ -83,10 +85,7 @@ def simulate(folder, drives, days, every_s, track=iter, model=None):
 
 
 def main():
-    from rich.console import Console
-    from rich.progress import track
-
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     for name, default in {"machines": 20, "failing": 0, "days": 30, "every-minutes": 10, "seed": 0}.items():
         parser.add_argument(f"--{name}", type=int, default=default)
     parser.add_argument("--floor-g", type=float, default=0.002, help="the sensors' own noise")
@@ -94,8 +93,8 @@ def main():
     given = parser.parse_args()
     onsets = [np.inf] * given.machines + [given.days * DAY_S * 2 / 3] * given.failing
     drives = [Drive(number, given.seed, onset, given.floor_g) for number, onset in enumerate(onsets)]
-    with tempfile.TemporaryDirectory() as folder:
-        steps = lambda each: track(each, "month", console=Console(stderr=True), transient=True)  # noqa: E731
+    with tempfile.TemporaryDirectory() as folder, stages() as show:
+        steps = partial(show.track, "Simulating")
         gateway = simulate(Path(folder), drives, given.days, 60 * given.every_minutes, steps, given.model)
         cases = {case.machine: case for case in gateway.store.cases.all()}
     print(f"windows by state: {dict(gateway.states)}")

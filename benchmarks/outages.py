@@ -4,16 +4,11 @@ A result is stored once it has been written to the gateway's disk, about half a 
 published. InfluxDB is down again when the gateway is killed, so that stored results are waiting.
 """
 
-import argparse
-import tempfile
 import time
 from collections import Counter
-from pathlib import Path
 
-from benchmarks.live_gateway import LiveGateway, pumps
-from simulators.broker import LocalBroker
-from simulators.processes import find_program
-from tests.influx_server import InfluxServer
+from benchmarks.live import plant
+from benchmarks.report import figure, parser_for
 
 
 def kill_each(gateway, broker, influx, seconds, speed=1.0):
@@ -60,15 +55,10 @@ def kill_each(gateway, broker, influx, seconds, speed=1.0):
 
 
 if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--channels", type=int, default=100)
     parser.add_argument("--seconds", type=float, default=5, help="of each stage")
     given = parser.parse_args()
-    with (
-        tempfile.TemporaryDirectory() as name,
-        LocalBroker(Path(name), find_program("mosquitto")) as mosquitto,
-        InfluxServer(Path(name), find_program("influxd"), find_program("nginx")) as server,
-        LiveGateway(Path(name), mosquitto.url, pumps(given.channels), influx=server.settings) as edge,
-    ):
-        for what, count in kill_each(edge, mosquitto, server, given.seconds).items():
-            print(f"{what}: {count}")
+    with plant(given.channels) as parts:
+        for what, count in kill_each(*parts, given.seconds).items():
+            figure(what, count, "results")

@@ -1,8 +1,5 @@
 """How quick the page is with many points: each answer beside a plain file's, and the browser's work."""
 
-import argparse
-import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -13,6 +10,8 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
+from benchmarks.meters import median_s
+from benchmarks.report import figure, not_run, parser_for
 from edge_node.config import EdgeConfig, Machine, Page, Point
 from edge_node.signal.indicators import Indicators
 from edge_node.store import Store
@@ -21,6 +20,7 @@ from edge_node.store.status import GatewayStatus, PointStatus, Trend
 from edge_node.store.waveforms import Waveform
 from protocol.files import save_settings
 from simulators.machines import demo_stream
+from simulators.processes import find_program
 
 
 def report(store, points, time_ns=None, **changes):
@@ -102,30 +102,23 @@ def chromium(program):
         yield browser
 
 
-def median_ms(action, repeats):
-    times = []
-    for _ in range(repeats + 1):
-        started = time.perf_counter()
-        action()
-        times.append(1000 * (time.perf_counter() - started))
-    return statistics.median(times[1:])
-
-
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--points", type=int, default=500)
     parser.add_argument("--repeats", type=int, default=9)
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder, serving(fill(Path(folder), arguments.points)[0]) as url:
 
         def answer_ms(path):
-            return median_ms(lambda: urllib.request.urlopen(url + path).read(), arguments.repeats)
+            return 1000 * median_s(lambda: urllib.request.urlopen(url + path).read(), arguments.repeats)
 
-        plain = answer_ms("/static/page.css")
-        print(f"{arguments.points} points. A plain file is served in {plain:.1f} ms.")
+        figure("a plain file", answer_ms("/static/page.css"), "ms")
         for path in ("/", "/cases", "/cases/1", "/points/p0", "/waveforms/2/plots/beside/1", "/metrics"):
-            print(f"{path:32}{(ms := answer_ms(path)):7.1f} ms{ms / plain:6.0f} times that")
-        with chromium(shutil.which("chromium")) as browser:
+            figure(f"{arguments.points} points: {path}", answer_ms(path), "ms")
+        if not (program := find_program("chromium")):
+            not_run("the page in a browser", "needs chromium")
+            return
+        with chromium(program) as browser:
             page = browser.new_page()
             steps = {
                 "open the overview": lambda: page.goto(url),
@@ -136,7 +129,7 @@ def main():
                 ),
             }
             for name, step in steps.items():
-                print(f"{'Chromium: ' + name:32}{median_ms(step, arguments.repeats):7.1f} ms")
+                figure(f"Chromium: {name}", 1000 * median_s(step, arguments.repeats), "ms")
 
 
 if __name__ == "__main__":

@@ -1,14 +1,16 @@
 """CPU time for one plant of five to tag, mask, encrypt, decrypt and check a value, against `phe`."""
 
-import argparse
 import os
 import time
 from functools import reduce
+from itertools import count
 from statistics import median
 
 import numpy as np
 from phe import generate_paillier_keypair
 
+from benchmarks.meters import median_s
+from benchmarks.report import figure, parser_for
 from protocol.ciphers import adder_for
 from protocol.secure_sum import Seat, SecureSum
 from tests.toy import Parties
@@ -16,9 +18,9 @@ from tests.toy import Parties
 PLANTS, DIGEST, COHORT = 5, bytes(32), bytes(32)
 
 
-def ours(cipher, size):
+def ours(size):
     parties = Parties(PLANTS)
-    job = parties.opened(parties.start(size=size, cipher=cipher))
+    job = parties.opened(parties.start(size=size, cipher="paillier"))
     secure, adder = SecureSum(job), adder_for(job.public.terms, PLANTS, job.public.modulus)
     pairs = {frozenset((i, j)): os.urandom(32) for i in range(PLANTS) for j in range(i)}
     seats = [
@@ -40,31 +42,32 @@ def ours(cipher, size):
 def sealing_s(members, size):
     """The CPU time and bytes of one Paillier upload in a federation of that many."""
     parties, seat = Parties(members), Seat(COHORT, 1, [os.urandom(32)] * (PLANTS - 1))
-    secure, seconds = SecureSum(parties.opened(parties.start(size=size, cipher="paillier"))), []
-    for round_ in range(20):
-        began = time.process_time()
-        upload = secure.seal(np.ones(size, np.float32), 32, 1.0, round_, DIGEST, seat)
-        seconds.append(time.process_time() - began)
-    return median(seconds), len(upload)
+    secure, rounds = SecureSum(parties.opened(parties.start(size=size, cipher="paillier"))), count()
+
+    def seal():
+        return secure.seal(np.ones(size, np.float32), 32, 1.0, next(rounds), DIGEST, seat)
+
+    return median_s(seal, 20, time.process_time), len(seal())
 
 
-def peer(count=50):
+def peer(values=50):
     public, private = generate_paillier_keypair(n_length=3072)
     began = time.process_time()
-    for value in np.random.default_rng(0).normal(size=count).tolist():
+    for value in np.random.default_rng(0).normal(size=values).tolist():
         assert abs(private.decrypt(public.encrypt(value)) - value) < 1e-9
-    return (time.process_time() - began) / count
+    return (time.process_time() - began) / values
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument("--values", type=int, nargs="+", default=[1000, 10_000, 100_000])
     sizes, phe_s = parser.parse_args().values, peer()
-    print(f"phe with gmpy2, 3072 bits: {1e6 * phe_s:,.0f} µs and 768 bytes a value")
     for size in sizes:
-        seconds, wire = ours("paillier", size)
-        print(f"paillier, {size:,} values: {1e6 * seconds:.2f} µs and {wire:.2f} bytes a value, ", end="")
-        print(f"{phe_s / seconds:,.0f} times as fast as phe")
+        seconds, wire = ours(size)
+        note = f"{wire:.2f} B a value"
+        figure(
+            f"Paillier at 3072 bits, {size:,} values", 1e6 * seconds, "µs a value", ("phe", 1e6 * phe_s), note
+        )
 
 
 if __name__ == "__main__":
