@@ -34,7 +34,8 @@ def run(arguments: argparse.Namespace) -> int:
     from edge_node.ingest.block import default_topic
     from edge_node.ingest.manifest import read_manifest
     from fedvib.progress import stages
-    from protocol.link import Broker, Link
+    from protocol.broker import Broker
+    from protocol.link import Link
     from simulators.replay import replay
 
     access = ("username", "password_file", "ca_file", "cert_file", "key_file")

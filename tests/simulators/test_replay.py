@@ -6,7 +6,8 @@ import numpy as np
 from edge_node.ingest.sensors import Sensor, Sensors
 from edge_node.machinery import Recording
 from edge_node.signal.windows import Windower
-from protocol.link import Broker, Link
+from protocol.broker import Broker
+from protocol.link import Link
 from simulators.replay import replay
 
 RAMP = np.arange(250, dtype=np.float32)
