@@ -18,7 +18,6 @@ from typing import Any, NamedTuple, Self
 from paho.mqtt.client import Client, MQTTMessage, MQTTMessageInfo, topic_matches_sub
 from paho.mqtt.enums import CallbackAPIVersion
 
-from protocol.broker import Address as Address
 from protocol.broker import Broker
 from protocol.errors import InputError
 from protocol.files import read_secret
