@@ -34,7 +34,7 @@ class Keeper:
                         self._store.cases.report(summary.facts.machine, summary.lasting, now_ns)
             self._baselines, self._findings = {}, {}
         if due := [summary for summary in summaries if self._due(summary)]:
-            self._store.database.need_room(0, "no waveforms are kept")
+            self._store.database.need_room(0, "no waveforms are kept: make room, or lower `waveforms_gb`")
             with self._store.database.transaction():
                 for summary in due:
                     self._capture(summary)

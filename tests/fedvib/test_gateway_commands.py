@@ -168,10 +168,11 @@ def test_a_bearings_number_needs_no_quotes(tmp_path):
     assert load_settings(tmp_path / "edge.toml", EdgeConfig).facts[0].bearing.balls == 9
 
 
-def test_the_manuals_config_loads(tmp_path):
-    page = (Path(__file__).parents[2] / "docs" / "config.md").read_text()
+@pytest.mark.parametrize(("name", "zones"), [("config", (1.4, 2.8, 4.5)), ("gateway", None)])
+def test_the_manuals_config_loads(tmp_path, name, zones):
+    page = (Path(__file__).parents[2] / "docs" / f"{name}.md").read_text()
     (tmp_path / "edge.toml").write_text(page.split("```toml\n")[1].split("```")[0])
-    assert load_settings(tmp_path / "edge.toml", EdgeConfig).facts[0].zone_limits == (1.4, 2.8, 4.5)
+    assert load_settings(tmp_path / "edge.toml", EdgeConfig).facts[0].zone_limits == zones
 
 
 def test_check_says_what_each_sensor_gave_or_why_it_gave_nothing(fedvib, broker_url, influx):
