@@ -24,6 +24,9 @@ G_PER_UNIT = {
 }
 NOT_ACCELERATION = {"m/s", "mm/s", "um/s", "in/s", "ips", "mm", "um", "mil", "mils", "rpm", "hz"}
 NOT_ACCELERATION |= {"cm/s", "ft/s", "velocity", "displacement"}
+TIME_NAME = re.compile(  # matched against a `plain_name`
+    r"(t|time|timestamp|elapsed|zeit|temps|tiempo)(in)?(s|ms|us|μs|ns|secs?|seconds)?|seconds"
+)
 
 
 @dataclass(frozen=True)

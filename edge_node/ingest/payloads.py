@@ -52,8 +52,9 @@ def header_source(header: bytes, sensor: Sensor) -> Source:
     def look_up(name: str) -> Any:
         if not (field := _HEADER_FIELD.fullmatch(name)):
             return None
-        data = header[int(field[2]) :][: sample_bytes(field[1])]
-        return unpack(data, field[1], sensor)[0].item() if len(data) == sample_bytes(field[1]) else None
+        start, size = int(field[2]), sample_bytes(field[1])
+        data = header[start : start + size]
+        return unpack(data, field[1], sensor)[0].item() if len(data) == size else None
 
     return look_up
 

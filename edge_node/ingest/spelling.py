@@ -2,22 +2,8 @@
 
 import re
 
-MISSING = {
-    "",
-    "na",
-    "n/a",
-    "null",
-    "none",
-    "-",
-    "–",
-    "—",
-    "?",
-    "#n/a",
-    "#div/0!",
-    "#value!",
-    "#num!",
-    "#ref!",
-}
+MISSING = {"", "na", "n/a", "null", "none", "-", "–", "—", "?"}
+MISSING |= {"#n/a", "#div/0!", "#value!", "#num!", "#ref!"}  # a spreadsheet's errors
 TWO_WAYS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")  # 1,420 is a thousand to some, and one to others
 
 # Thousands are certain when set off by blanks or apostrophes, or by one mark when the other follows.

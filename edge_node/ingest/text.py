@@ -5,13 +5,13 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
-from itertools import pairwise
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import TextIO
 
 import numpy as np
 
-from edge_node.ingest.channel import NOT_ACCELERATION, Channel, choose, plain_name, plain_unit
+from edge_node.ingest.channel import NOT_ACCELERATION, TIME_NAME, Channel, choose, plain_name, plain_unit
 from edge_node.ingest.spelling import TWO_WAYS, to_number
 from edge_node.ingest.text_layout import (
     MAX_LINE,
@@ -26,14 +26,12 @@ from edge_node.ingest.text_layout import (
 from edge_node.ingest.text_numbers import even_columns, ragged_columns
 from protocol.errors import InputError
 
-PIECE_CHARACTERS = 1 << 20  # also the longest line, and the longest preamble
+HEAD_CHARACTERS = 1 << 20  # the longest preamble, and the longest line
+PIECE_CHARACTERS = 3 << 17  # with what the parser makes of it, stays in the cache
 _MAX_FOOTER_LINES = 20
 _FEW_LINES, _PARTS = 64, 8
 _COMMENT = re.compile(r'^[ \t"]*#', re.MULTILINE)
 
-_TIME_NAME = re.compile(
-    r"(t|time|timestamp|elapsed|zeit|temps|tiempo)(in)?(s|ms|us|μs|ns|secs?|seconds)?|seconds"
-)
 _COUNTER_NAME = re.compile(r"index|idx|sample|sample(no|number|index)|no|nr|n|row")
 _STATED_RATE = re.compile(
     r"\W*(?:sampl(?:e|ing)[\s_]*(?:rate|freq\w*)|fs|rate_hz)[\s_]*[(\[]?(?P<before>k?hz)?\W*"
@@ -46,7 +44,7 @@ def read_text(path: Path, wanted: str | None, find_rate: bool) -> Iterator[Chann
     # A preamble may be in any code page; the numbers are the same in all of them.
     with path.open(encoding="utf-8-sig", errors="replace") as file:
         texts = _whole_lines(file)
-        head = next(texts, "").split("\n")
+        head = next(texts, "").removesuffix("\n").split("\n")
         if "\0" in "".join(head[:3]):
             raise InputError(
                 "is not UTF-8 text. Save it as CSV UTF-8, or use the ending of its kind: "
@@ -67,16 +65,21 @@ def read_text(path: Path, wanted: str | None, find_rate: bool) -> Iterator[Chann
         if find_rate and rate_hz is None and clock is not None:
             rate_hz, step = _clock_rate(layout, table, clock)
         columns = [column] if step is None or clock is None else [column, clock]
-        pieces = _pieces(layout, "\n".join(table), texts, columns, step)
+        pieces = _pieces(layout, chain([_joined(table)], texts), columns, step)
         yield Channel(pieces, rate_hz, unit=layout.units[column])
 
 
 def _whole_lines(file: TextIO) -> Iterator[str]:
-    while text := file.read(PIECE_CHARACTERS):
-        rest = file.readline(PIECE_CHARACTERS)
-        if len(rest) == PIECE_CHARACTERS:
-            raise InputError(f"has a line of over {PIECE_CHARACTERS:,} characters; write one sample a line")
-        yield (text + rest).removesuffix("\n")
+    size = HEAD_CHARACTERS
+    while text := file.read(size):
+        rest, size = file.readline(HEAD_CHARACTERS), PIECE_CHARACTERS
+        if len(rest) == HEAD_CHARACTERS:
+            raise InputError(f"has a line of over {HEAD_CHARACTERS:,} characters; write one sample a line")
+        yield text + rest
+
+
+def _joined(lines: list[str]) -> str:
+    return "\n".join([*lines, ""])
 
 
 def _roles(layout: Layout, table: list[str]) -> tuple[int | None, list[int]]:
@@ -84,7 +87,7 @@ def _roles(layout: Layout, table: list[str]) -> tuple[int | None, list[int]]:
     rows = [cells for line in table[:64] if len(cells := split(line, layout.delimiter)) == len(layout.kinds)]
     clocks, signals = [], []
     for column, (letter, name) in enumerate(zip(layout.kinds, layout.names, strict=True)):
-        if letter == "s" or _TIME_NAME.fullmatch(plain_name(name)):
+        if letter == "s" or TIME_NAME.fullmatch(plain_name(name)):
             clocks.append(column)
         elif plain_unit(layout.units[column]) in NOT_ACCELERATION:
             continue
@@ -117,7 +120,7 @@ def _clock_rate(layout: Layout, table: list[str], clock: int) -> tuple[float | N
             return None, None
         unit_s: float | None = 1.0
     else:
-        times = _Parser(layout, [clock]).parse("\n".join(table))[0]
+        times = _Parser(layout, [clock]).parse(_joined(table))[0]
         unit_s = SECONDS_PER_UNIT.get(plain_unit(layout.units[clock]))
     known = np.flatnonzero(np.isfinite(times))
     times = times[known]
@@ -135,11 +138,11 @@ def _clock_rate(layout: Layout, table: list[str], clock: int) -> tuple[float | N
 
 
 def _pieces(
-    layout: Layout, text: str | None, rest: Iterator[str], columns: list[int], step: float | None
+    layout: Layout, texts: Iterator[str], columns: list[int], step: float | None
 ) -> Iterator[np.ndarray]:
     parser = _Parser(layout, columns)
     last_time = np.empty(0)
-    while text is not None:
+    for text in texts:
         samples, *clock = parser.parse(text)
         if step is not None and len(samples):
             times = np.concatenate((last_time, *clock))
@@ -151,7 +154,6 @@ def _pieces(
                 )
             last_time = times[-1:]
         yield samples
-        text = next(rest, None)
 
 
 class _Parser:
@@ -167,10 +169,10 @@ class _Parser:
         if not self._footer:
             with suppress(ValueError):
                 return self._tidy(text)
-        lines = text.split("\n")
+        lines = text.removesuffix("\n").split("\n")
         if len(lines) > _FEW_LINES:
             size = -(-len(lines) // _PARTS)
-            parts = [self.parse("\n".join(lines[at : at + size])) for at in range(0, len(lines), size)]
+            parts = [self.parse(_joined(lines[at : at + size])) for at in range(0, len(lines), size)]
             return [np.concatenate(column) for column in zip(*parts, strict=True)]
         rows = [row for number, line in enumerate(lines, self._line) if (row := self._row(line, number))]
         self._line += len(lines)
@@ -192,7 +194,7 @@ class _Parser:
         except ValueError:
             pointed = text if layout.delimiter == "," else text.replace(mark, ".")
             values = ragged_columns(pointed, columns, layout.delimiter)
-        count = int(np.count_nonzero(data == ord("\n"))) + 1
+        count = int(np.count_nonzero(data == ord("\n"))) + (not text.endswith("\n"))
         if len(values[0]) < count and '"' in text and len(values[0]) < sum(map(bool, text.split("\n"))):
             raise ValueError("a stray quote has swallowed lines")
         self._line += count

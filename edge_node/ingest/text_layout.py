@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from dataclasses import dataclass
+from itertools import islice
 
 from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_name, plain_unit
 from edge_node.ingest.spelling import MISSING, NUMBER, TWO_WAYS
@@ -14,6 +15,7 @@ SECONDS_PER_UNIT = {"s": 1.0, "sonds": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9} 
 
 _UNITS = {*G_PER_UNIT, *NOT_ACCELERATION, *SECONDS_PER_UNIT, "v", "mv", "volt", "volts", "counts", "-", ""}
 _STAMP = re.compile(r"\d+[-/:.]\d+[-/:.]\d|\d+:\d\d")
+_HAS_DIGIT = re.compile(r"[^#%]*\d")
 _LINE_LABEL = re.compile(r"legend|(channel|column|name|unit)s")
 _SAMPLED_LINES = 200
 MAX_LINE = 10_000
@@ -63,7 +65,8 @@ def fits(cells: list[str], kinds: str) -> bool:
 
 
 def find_layout(lines: list[str]) -> Layout:
-    sample = [line for line in lines[-50 * _SAMPLED_LINES :] if re.match(r"[^#%]*\d", line)][-_SAMPLED_LINES:]
+    with_digits = filter(_HAS_DIGIT.match, reversed(lines[-50 * _SAMPLED_LINES :]))
+    sample = list(islice(with_digits, _SAMPLED_LINES))[::-1]
     if any(len(line) > MAX_LINE for line in sample):
         raise InputError(f"has lines of over {MAX_LINE:,} characters; write one sample a line")
     delimiter = _delimiter(sample, lines)

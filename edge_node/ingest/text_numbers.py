@@ -27,7 +27,10 @@ def even_columns(
     except KeyError as error:
         raise ValueError(error) from None
     # Not `to_numpy`, which imports pandas if that is installed.
-    return [np.from_dlpack(table[f"f{column}"].combine_chunks()) for column in columns]
+    found = (table[f"f{column}"] for column in columns)
+    return [
+        np.from_dlpack(each.chunk(0) if each.num_chunks == 1 else each.combine_chunks()) for each in found
+    ]
 
 
 def ragged_columns(text: str, columns: Sequence[int], delimiter: str | None) -> list[np.ndarray]:

@@ -11,14 +11,14 @@ from typing import IO, Any, cast
 import numpy as np
 from numpy.lib import format as npy
 
-from edge_node.ingest.channel import PIECE, Channel, Seekable, choose, choose_column, plain_name
+from edge_node.ingest.channel import PIECE, TIME_NAME, Channel, Seekable, choose, choose_column, plain_name
 from protocol.errors import InputError
 
 _WHOLE_BYTES = 1 << 20  # a larger array of an NPZ file is read in pieces
 
 # Not `rate`, which some rigs use for the shaft.
 _RATE_NAME = re.compile(r"fs|sr|ratehz|sampl(e|ing)(rate|freq|frequency)(hz)?")
-_TIME_NAME = re.compile(r"t|time|times|timestamps?|seconds")
+_RPM_NAME = re.compile(r"(x\d+)?rpm")  # CWRU's is X105RPM
 
 
 def read_mat(path: Path, wanted: str | None) -> Iterator[Channel]:
@@ -108,7 +108,7 @@ def _pick(arrays: dict[str, Any], wanted: str | None) -> Channel:
     names = [name for name, array in arrays.items() if math.prod(array.shape) > 1]
     if not names:
         raise InputError("holds no signal")
-    signals = [index for index, name in enumerate(names) if not _TIME_NAME.fullmatch(_leaf(name))] or [0]
+    signals = [index for index, name in enumerate(names) if not TIME_NAME.fullmatch(_leaf(name))] or [0]
     column = None
     if wanted is not None and wanted not in names:
         stem, _, number = wanted.rpartition(".")
@@ -132,7 +132,7 @@ def _pick(arrays: dict[str, Any], wanted: str | None) -> Channel:
         raise InputError(
             f"{name} has shape {arrays[name].shape}; name a column with `channel`, as in {name}.0"
         )
-    return Channel(choose_column(arrays[name], column), fact(_RATE_NAME), fact(re.compile(r"(x\d+)?rpm")))
+    return Channel(choose_column(arrays[name], column), fact(_RATE_NAME), fact(_RPM_NAME))
 
 
 def _is_matrix(array: Any) -> bool:

@@ -86,6 +86,7 @@ def _filter(design: _Filter, source: Samples, first: int, target: Samples) -> No
     np.add(filtered[:, : design.outputs].reshape(-1)[: len(target)], offset, out=target)
 
 
+@lru_cache(maxsize=256)  # every window of a stream has the same ends
 def _mirror(low: int, high: int, length: int) -> np.ndarray:
     last = max(1, length - 1)
     return np.minimum(np.abs((np.arange(low, high) + last) % (2 * last) - last), length - 1)

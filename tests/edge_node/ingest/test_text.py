@@ -119,7 +119,8 @@ def test_what_is_wrong_or_ambiguous_is_named(read, content, channel, named):
 
 
 def test_pieces_join_without_losing_a_row_or_its_line_number(read, monkeypatch):
-    monkeypatch.setattr(text, "PIECE_CHARACTERS", 200)
+    monkeypatch.setattr(text, "HEAD_CHARACTERS", 200)
+    monkeypatch.setattr(text, "PIECE_CHARACTERS", 100)
     lines = ["x,y", *(f"{k % 9},{k}.5" for k in range(500))]
     assert read("\n".join(lines), "y", 100).samples.tolist() == [k + 0.5 for k in range(500)]
     lines[400] = "3,oops"
