@@ -37,7 +37,7 @@ RATE_HZ, HOUR_NS = 12_000, 3600 * 10**9
 
 
 def write_recordings(folder, size):
-    """`files.csv` lists a file for each second, and `stretches.csv` each second of one file."""
+    """`files.csv` lists a file for each second, and `wav.csv` and `txt.csv` each second of one file."""
     noise = np.random.default_rng(0).standard_normal((size, RATE_HZ), np.float32) / 8
     row = partial(Row, rate_hz=RATE_HZ, rpm=1770, bearing=Bearing.parse("6205"))
     labels = [STANDARD_CLASSES[k % len(STANDARD_CLASSES)] for k in range(size)]
@@ -46,8 +46,10 @@ def write_recordings(folder, size):
         np.save(folder / f"files/{k}.npy", second)
     soundfile.write(folder / "long.wav", noise.ravel(), RATE_HZ)
     write_manifest(folder / "files.csv", [row(k, folder / f"files/{k}.npy", labels[k]) for k in range(size)])
-    stretches = [row(k, folder / "long.wav", labels[k], start_s=k, end_s=k + 1) for k in range(size)]
-    write_manifest(folder / "stretches.csv", stretches)
+    (folder / "long.txt").write_text("".join(f"{value:.4f}\n" for value in noise[0]) * size)
+    for kind in ("wav", "txt"):
+        stretches = [row(k, folder / f"long.{kind}", labels[k], start_s=k, end_s=k + 1) for k in range(size)]
+        write_manifest(folder / f"{kind}.csv", stretches)
 
 
 def write_gateway(folder, size, url):
@@ -74,7 +76,7 @@ def write_gateway(folder, size, url):
 
 def files(folder, size, url):
     write_recordings(folder, size)
-    for manifest in ("files.csv", "stretches.csv"):
+    for manifest in ("files.csv", "wav.csv", "txt.csv"):
         yield f"diagnose --manifest {manifest}"
         yield f"evaluate {manifest}"
     yield "diagnose long.wav"

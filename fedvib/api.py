@@ -12,11 +12,11 @@ from numpy.typing import ArrayLike
 
 from edge_node.diagnosis.evidence import Line
 from edge_node.diagnosis.model import Model, State
-from edge_node.diagnosis.screening import QUIET_G, STOPPED_BELOW_G, drifts, is_clipped, is_hiss, is_still
+from edge_node.diagnosis.screening import QUIET_G, drifts, is_clipped, is_hiss, is_still
 from edge_node.ingest.block import Block
-from edge_node.ingest.files import scaled_pieces
+from edge_node.ingest.channel import PIECE, scaled
 from edge_node.ingest.manifest import Stream, check_range
-from edge_node.machinery import Bearing, Samples
+from edge_node.machinery import STOPPED_BELOW_G, Bearing, Samples
 from edge_node.signal.indicators import measure
 from edge_node.signal.windows import Window, Windower, raw_length
 from protocol.errors import InputError
@@ -67,7 +67,7 @@ def diagnose(
     check_range("rate_hz", rate_hz)
     check_range("rpm", rpm)
     check_range("g_per_unit", g_per_unit)
-    pieces = scaled_pieces(signal, g_per_unit or 1)
+    pieces = (scaled(signal[at : at + PIECE], g_per_unit or 1) for at in range(0, len(signal), PIECE))
     stream = Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, 0.0, g_per_unit is not None)
     geometry = bearing if bearing is None or isinstance(bearing, Bearing) else Bearing.parse(str(bearing))
     return list(diagnose_stream(model if isinstance(model, Model) else load_model(model), stream, geometry))
@@ -100,7 +100,7 @@ def _screened(raw: Samples, stream: Stream, model: Model, state: State) -> tuple
     rms_g = raw.std() if stream.in_g else np.inf
     if rms_g < STOPPED_BELOW_G or (rms_g < QUIET_G and is_hiss(raw, stream.rate_hz)):  # measuring is slow
         levels = measure(raw[None], stream.rate_hz, [None], [None])[0].indicators
-        if is_still(raw, stream.rate_hz, levels, STOPPED_BELOW_G):
+        if is_still(raw, stream.rate_hz, levels):
             return "stopped", "too faint for a running machine"
     # A severe fault clips too, so clipping only takes `ok` away.
     return ("unknown", "the signal is clipped") if state == "ok" and is_clipped(raw) else (state, None)

@@ -2,12 +2,13 @@
 
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from edge_node.machinery import Samples
 from protocol.errors import InputError
 
 PIECE = 1 << 19  # samples read at a time
@@ -40,7 +41,7 @@ class Seekable:
 class Channel(NamedTuple):
     """One signal of a file. `samples` can be read once, while the file is open."""
 
-    samples: Seekable | Iterable[np.ndarray]
+    samples: Seekable | Iterator[np.ndarray]
     rate_hz: float | None = None
     rpm: float | None = None
     unit: str = ""
@@ -55,6 +56,12 @@ def plain_unit(text: str) -> str:
 def plain_name(text: str) -> str:
     """A name without its letter case, spacing and punctuation."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", text).casefold())
+
+
+def scaled(samples: np.ndarray, scale: float) -> Samples:
+    """A sample too large for float32 becomes infinite, and is diagnosed as the sensor's fault."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        return np.multiply(samples, scale, dtype=np.float32)
 
 
 def choose(names: Sequence[str], wanted: str | None, signals: Sequence[int] | None = None) -> int:

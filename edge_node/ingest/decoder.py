@@ -8,7 +8,7 @@ import numpy as np
 
 from edge_node.ingest.block import MAGIC, Block, Rejected, checked, decode_block
 from edge_node.ingest.captures import Captures
-from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_unit
+from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_unit, scaled
 from edge_node.ingest.continuity import CLOCK_JITTER_NS, Numbering, RateMeter
 from edge_node.ingest.mapping import Sensor, sample_bytes
 from edge_node.ingest.payloads import (
@@ -204,5 +204,4 @@ class Decoder:
             scale = self._g_per_unit * ((fields.number("scale") or 0) if sensor.scale else 1)
         if not scale > 0:
             raise Rejected("bad field", "the scale or range is not above 0")
-        with np.errstate(over="ignore", invalid="ignore"):
-            return np.multiply(values, scale, dtype=np.float32)
+        return scaled(values, scale)

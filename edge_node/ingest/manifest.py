@@ -8,7 +8,7 @@ import sys
 import tempfile
 import unicodedata
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from pathlib import Path
@@ -18,7 +18,7 @@ import numpy as np
 
 from edge_node.ingest.block import MAX_RATE_HZ, MAX_SHAFT_HZ, MIN_RATE_HZ
 from edge_node.ingest.channel import G_PER_UNIT, NOT_ACCELERATION, plain_name, plain_unit
-from edge_node.ingest.files import open_channel, read_stretch
+from edge_node.ingest.files import Cursors
 from edge_node.ingest.spelling import MISSING, TWO_WAYS, to_number
 from edge_node.machinery import Bearing, Recording, Samples, standard_label
 from protocol.errors import InputError
@@ -70,10 +70,11 @@ class Row:
             raise InputError(f"end_s ({self.end_s:g}) must be after start_s ({self.start_s or 0:g})")
 
     @contextmanager
-    def open(self) -> Iterator[Stream]:
-        """What the row gives overrides what the file states."""
-        with open_channel(self.path, self.channel, find_rate=self.rate_hz is None) as channel:
-            unit = plain_unit(channel.unit)
+    def open(self, cursors: Cursors | None = None) -> Iterator[Stream]:
+        """What the row gives overrides what the file states. For `cursors`, see `in_turn`."""
+        with closing(Cursors()) as own:
+            cursor = (cursors or own).at(self.path, self.channel, find_rate=self.rate_hz is None)
+            channel, unit = cursor.channel, plain_unit(cursor.channel.unit)
             if unit in NOT_ACCELERATION and self.g_per_unit is None:
                 raise InputError(
                     f"{self.path}: the channel is in {channel.unit.strip()}, which is not acceleration"
@@ -86,11 +87,11 @@ class Row:
             check_range("rpm", rpm, f"{self.path}: ")
             first = round((self.start_s or 0) * rate_hz)
             end = sys.maxsize if self.end_s is None else round(self.end_s * rate_hz)
-            pieces = read_stretch(self.path, channel.samples, first, end, rate_hz, scale or 1)
+            pieces = cursor.stretch(first, end, rate_hz, scale or 1)
             yield Stream(pieces, float(rate_hz), rpm / 60 if rpm else None, first / rate_hz, bool(scale))
 
-    def load(self) -> Recording:
-        with self.open() as stream, tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
+    def load(self, cursors: Cursors | None = None) -> Recording:
+        with self.open(cursors) as stream, tempfile.SpooledTemporaryFile(_IN_MEMORY_BYTES) as spool:
             size = sum(spool.write(piece.data) for piece in stream.pieces)
             spool.seek(0)
             if size > _IN_MEMORY_BYTES:
@@ -103,11 +104,18 @@ class Row:
 _COLUMNS = [field.name for field in fields(Row)][1:]
 
 
+def in_turn(rows: Iterable[Row]) -> Iterator[tuple[Row, Cursors]]:
+    """Each row, with cursors to open it by, which keep a file open for the rows that follow."""
+    with closing(Cursors()) as cursors:
+        for row in rows:
+            yield row, cursors
+
+
 def load_rows(rows: Iterable[Row]) -> Iterator[Recording]:
     """For callers that need every row, and stop at the first bad one."""
-    for row in rows:
+    for row, cursors in in_turn(rows):
         try:
-            yield row.load()
+            yield row.load(cursors)
         except InputError as error:
             raise InputError(f"the manifest's row {row.number}: {error}") from error
 

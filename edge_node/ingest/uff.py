@@ -59,7 +59,7 @@ def read_uff(path: Path, wanted: str | None) -> Iterator[Channel]:
         steps = np.diff(function["x"])
         if np.ptp(steps) > steps.mean() / 2:
             raise InputError("is not evenly sampled")
-        yield Channel([function["data"]], rate_from_step(steps.mean()), unit=unit)
+        yield Channel(iter([function["data"]]), rate_from_step(steps.mean()), unit=unit)
 
 
 def _extract(data: bytes, header_only: bool) -> dict[str, Any]:

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from protocol.errors import InputError
 
 if TYPE_CHECKING:
+    from edge_node.ingest.files import Cursors
     from edge_node.ingest.manifest import Row
     from fedvib.api import Model, WindowDiagnosis
 
@@ -42,13 +43,14 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(arguments: argparse.Namespace) -> int:
+    from edge_node.ingest.manifest import in_turn
     from fedvib.api import TooShort, load_model
 
     rows, model = _rows(arguments), load_model(arguments.model)
     diagnosed = unreadable = 0
-    for row in rows:
+    for row, cursors in in_turn(rows):
         where = f"row {row.number}: " if arguments.manifest else ""
-        windows = _diagnose(model, row, where)
+        windows = _diagnose(model, row, cursors, where)
         try:
             if arguments.json:
                 _print_lines(row, windows, model.version)
@@ -82,10 +84,10 @@ def _rows(arguments: argparse.Namespace) -> list[Row]:
     ]
 
 
-def _diagnose(model: Model, row: Row, where: str) -> Iterator[WindowDiagnosis]:
+def _diagnose(model: Model, row: Row, cursors: Cursors, where: str) -> Iterator[WindowDiagnosis]:
     from fedvib.api import diagnose_stream
 
-    with row.open() as stream:
+    with row.open(cursors) as stream:
         if stream.rate_hz < model.min_rate_hz:
             _note(
                 f"{where}{row.path}: {stream.rate_hz:g} Hz is too slow for the model, which needs "

@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     from edge_node.ingest.block import default_topic
-    from edge_node.ingest.manifest import read_manifest
+    from edge_node.ingest.manifest import in_turn, read_manifest
     from fedvib.progress import stages
     from protocol.broker import Broker
     from protocol.link import Link
@@ -53,9 +53,9 @@ def run(arguments: argparse.Namespace) -> int:
         raise InputError("a point's id must not be empty, or hold /, + or #")
 
     streams = {}
-    for point, row in zip(points, rows, strict=True):
+    for point, (row, cursors) in zip(points, in_turn(rows), strict=True):
         try:
-            streams[point] = recording = row.load()
+            streams[point] = recording = row.load(cursors)
             print(
                 f"{default_topic(point)}  {recording.seconds:.1f} s at {recording.rate_hz:g} Hz  {row.path}"
             )

@@ -10,7 +10,7 @@ from scipy.io import savemat
 
 from edge_node.ingest import files, manifest, variables
 from edge_node.ingest.channel import PIECE
-from edge_node.ingest.manifest import Row
+from edge_node.ingest.manifest import Row, load_rows
 from protocol.errors import InputError
 
 X = np.sin(np.arange(600) / 7) / 2
@@ -93,7 +93,9 @@ def test_each_kind_of_file_gives_the_same_stretch(tmp_path, monkeypatch, name, w
     monkeypatch.setattr(variables, "_WHOLE_BYTES", 1000)
     write(tmp_path / name)
     row = Row(0, tmp_path / name, channel=channel, rate_hz=rate_hz, start_s=0.02, end_s=0.06)
-    np.testing.assert_allclose(row.load().samples, X[160:480], atol=1e-4)
+    rows = [row, replace(row, start_s=0.05, end_s=None), replace(row, start_s=None)]
+    for recording, stretch in zip(load_rows(rows), (X[160:480], X[400:], X[:480]), strict=True):
+        np.testing.assert_allclose(recording.samples, stretch, atol=1e-4)
     with pytest.raises(InputError, match=r"ends at 0\.075 s"):
         replace(row, start_s=1, end_s=2).load()
 

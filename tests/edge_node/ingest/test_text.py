@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from edge_node.ingest import text
-from edge_node.ingest.manifest import Row
+from edge_node.ingest.manifest import Row, in_turn, load_rows
 from protocol.errors import InputError
 
 VALUES = [0.5, -1.25, 0.0625, 1420.5, -0.75, 2.0, 0.125, -3.5, 0.25, 1.5]
@@ -126,6 +126,29 @@ def test_pieces_join_without_losing_a_row_or_its_line_number(read, monkeypatch):
     lines[400] = "3,oops"
     with pytest.raises(InputError, match="line 401 "):
         read("\n".join(lines), "y", 100)
+
+
+@pytest.fixture
+def seconds(tmp_path, monkeypatch):
+    """A row for each second of each channel of one file, in which second 3 is damaged."""
+    monkeypatch.setattr(text, "HEAD_CHARACTERS", 200)
+    monkeypatch.setattr(text, "PIECE_CHARACTERS", 100)
+    lines = [f"{k}.5,{-k}" if k != 350 else "oops,oops" for k in range(500)]
+    (path := tmp_path / "a.csv").write_text("\n".join(["x,y", *lines]))
+    return [Row(0, path, rate_hz=100, channel=c, start_s=k, end_s=k + 1) for k in range(5) for c in "xy"]
+
+
+def test_rows_that_go_forward_through_a_file_open_it_only_once(seconds):
+    recordings = load_rows(seconds[:6])
+    first = [next(recordings), next(recordings)]
+    seconds[0].path.unlink()
+    assert [each.samples[0] for each in (*first, *recordings)] == [0.5, 0, 100.5, -100, 200.5, -200]
+
+
+def test_each_row_after_a_damaged_line_names_it(seconds):
+    for row, cursors in in_turn(seconds[6:]):
+        with pytest.raises(InputError, match=r"line 352 .*oops"):
+            row.load(cursors)
 
 
 LONG = [f"{k % 9},{k}.5,fine" for k in range(3000)]
