@@ -1,7 +1,9 @@
 """Each command as a user calls it, start-up included, on a small input and on one 10 and 100 times as large.
 
 A size of n is a manifest of n recordings of a second each, or of n stretches of one file; a store with n
-cases, n labels and 5n captured waveforms at n/10 points; and a federation of n/10 plants.
+cases, n labels and 5n captured waveforms at n/10 points; a federation of n/10 plants; and a public data
+set of n/10 files. `rounds` times `simulate`, and `live` times `edge`.
+
 `growth` is the CPU time added by the last step in size over that added by the one before: 10 if linear,
 and 100 if quadratic. It is left out where the time hardly grows.
 """
@@ -81,6 +83,11 @@ def files(folder, size, url):
         yield f"evaluate {manifest}"
     yield "diagnose long.wav"
     yield "replay files.csv --speed 1e6", "--broker", url
+    (folder / "phm2009").mkdir()
+    volts = "".join(f"{k % 7 / 100} {k % 5 / 100} {5.0 * (k % 222 < 111)}\n" for k in range(20_000))
+    for k in range(size // 10):
+        (folder / f"phm2009/spur 1_30hz_High_{k}.txt").write_text(volts)
+    yield "dataset phm2009 phm2009"
 
 
 def gateway(folder, size, url):
