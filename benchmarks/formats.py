@@ -143,12 +143,8 @@ def _lines(pattern, rows):
     return "".join(pattern.format(*row) + "\n" for row in rows.tolist()).encode()
 
 
-def _write_text(path, piece, repeats):
-    _write_bytes(path, "", _lines("{:.6f}", piece[:, None]), repeats)
-
-
-def _write_csv(path, piece, repeats):
-    _write_bytes(path, "x,y,z\n", _lines("{:.6f},{:.6f},{:.6f}", np.outer(piece, [1, -1, 0.5])), repeats)
+def _write_text(path, piece, repeats, line, head=""):
+    _write_bytes(path, head, _lines(line, np.outer(piece, [1, -1, 0.5])), repeats)
 
 
 FORMATS = {
@@ -164,6 +160,13 @@ FORMATS = {
     "tdms": Format(".tdms", _write_tdms, _load_tdms),
     "uff-binary": Format(".uff", partial(_write_uff, binary=True), _load_uff),
     "uff-text": Format(".uff", partial(_write_uff, binary=False), _load_uff),
-    "text": Format(".txt", _write_text, np.loadtxt),
-    "csv": Format(".csv", _write_csv, partial(np.loadtxt, delimiter=",", usecols=0, skiprows=1)),
+    "text": Format(".txt", partial(_write_text, line="{:.6f}"), np.loadtxt),
+    "csv": Format(
+        ".csv",
+        partial(_write_text, line="{:.6f},{:.6f},{:.6f}", head="x,y,z\n"),
+        partial(np.loadtxt, delimiter=",", usecols=0, skiprows=1),
+    ),
+    "text-aligned": Format(
+        ".txt", partial(_write_text, line="{:10.6f}{:10.6f}"), partial(np.loadtxt, usecols=0)
+    ),
 }

@@ -30,6 +30,7 @@ HEAD_CHARACTERS = 1 << 20  # the longest preamble, and the longest line
 PIECE_CHARACTERS = 3 << 17  # with what the parser makes of it, stays in the cache
 _MAX_FOOTER_LINES = 20
 _FEW_LINES, _PARTS = 64, 8
+_WORD_FIRST = re.compile(r'\n[ \t"]*(?!nan\b)[^\W\d]', re.IGNORECASE)
 _COMMENT = re.compile(r'^[ \t"]*#', re.MULTILINE)
 
 _COUNTER_NAME = re.compile(r"index|idx|sample|sample(no|number|index)|no|nr|n|row")
@@ -75,7 +76,7 @@ def _whole_lines(file: TextIO) -> Iterator[str]:
         rest, size = file.readline(HEAD_CHARACTERS), PIECE_CHARACTERS
         if len(rest) == HEAD_CHARACTERS:
             raise InputError(f"has a line of over {HEAD_CHARACTERS:,} characters; write one sample a line")
-        yield text + rest
+        yield text + rest if (rest or text).endswith("\n") else f"{text}{rest}\n"
 
 
 def _joined(lines: list[str]) -> str:
@@ -165,7 +166,7 @@ class _Parser:
         self._footer: list[str] = []  # lines that are no rows, which is an error only if rows follow them
 
     def parse(self, text: str) -> list[np.ndarray]:
-        """An array for each column."""
+        """An array for each column, from lines that are each ended."""
         if not self._footer:
             with suppress(ValueError):
                 return self._tidy(text)
@@ -184,21 +185,19 @@ class _Parser:
         last = text[-2 * MAX_LINE :].rstrip().rpartition("\n")[2]
         if not fits(split(last, layout.delimiter), layout.kinds) or ("#" in text and _COMMENT.search(text)):
             raise ValueError("a footer or a comment")
-        # The first column is read too, since a word there marks a row of totals.
-        columns = [*self._columns, *[0] * (layout.kinds[0] == "n")]
-        mark = "," if layout.decimal_comma else "."
+        at_newline = data == ord("\n")
+        if layout.kinds[0] in "ns" and 0 not in self._columns:
+            firsts = data[np.flatnonzero(at_newline[:-1]) + 1].tobytes() + data[:1].tobytes()
+            if firsts.translate(None, b"0123456789+-.") and _WORD_FIRST.search("\n" + text):
+                raise ValueError("a row of totals")
+        if layout.decimal_comma and layout.delimiter != ",":
+            text = text.replace(",", ".")
         try:
-            # A run of blanks would shift the columns, but shows as an empty cell before them.
-            before = () if layout.delimiter else range(max(columns))
-            values = even_columns(data, [*columns, *before], layout.delimiter or " ", mark)
+            values = even_columns(text, self._columns, layout.delimiter)
         except ValueError:
-            pointed = text if layout.delimiter == "," else text.replace(mark, ".")
-            values = ragged_columns(pointed, columns, layout.delimiter)
-        count = int(np.count_nonzero(data == ord("\n"))) + (not text.endswith("\n"))
-        if len(values[0]) < count and '"' in text and len(values[0]) < sum(map(bool, text.split("\n"))):
-            raise ValueError("a stray quote has swallowed lines")
-        self._line += count
-        return values[: len(self._columns)]
+            values = ragged_columns(text, self._columns, layout.delimiter)
+        self._line += int(np.count_nonzero(at_newline))
+        return values
 
     def _row(self, line: str, number: int) -> list[float] | None:
         layout = self._layout

@@ -1,42 +1,75 @@
-"""Columns of plain numbers out of many lines at once. Anything else in them raises ValueError."""
+"""Plain numbers out of many lines at once. Anything else where they should be raises ValueError.
+
+A column is handed to simdjson as a JSON list, which it reads four times as fast as NumPy reads text. JSON has
+no `+1`, `.5`, `007` or `nan`, so callers fall back on NumPy.
+"""
 
 import warnings
 from collections.abc import Sequence
+from typing import Any, cast
 
 import numpy as np
+import simdjson
+from numpy.lib.stride_tricks import sliding_window_view
+
+_NEWLINE, _BLANK, _COMMA = b"\n ,"
+_WIDEST = 64  # bytes of a cell
 
 
-def even_columns(
-    data: bytes | np.ndarray, columns: Sequence[int], delimiter: str = ",", decimal_mark: str = "."
-) -> list[np.ndarray]:
-    """Every line must have as many cells as the first. Arrow is 2 to 5 times as fast as NumPy."""
-    import pyarrow
-    from pyarrow import csv
+def even_columns(text: str, columns: Sequence[int], delimiter: str | None) -> list[np.ndarray]:
+    """Each line is ended, and has as many cells as the first. With no delimiter, one blank parts them."""
+    if '"' in text or (delimiter is None and "\t" in text):
+        raise ValueError("its cells cannot be found by counting")
+    data, mark = np.frombuffer((text + " " * _WIDEST).encode(), np.uint8), delimiter or " "
+    body, width = data[:-_WIDEST], text.count(mark, 0, text.index("\n")) + 1
+    at_newline = body == _NEWLINE
+    count = np.count_nonzero(at_newline)
+    if mark not in text and list(columns) == [0]:
+        return [_from_json(body + at_newline.view(np.uint8) * np.uint8(_COMMA - _NEWLINE), int(count))]
+    ends = np.flatnonzero(at_newline | (body == ord(mark)))
+    if max(columns) >= width or len(ends) != count * width or not at_newline[ends[width - 1 :: width]].all():
+        raise ValueError("its lines differ in their number of cells")
+    ends = np.concatenate(([-1], ends))
+    if delimiter is None and np.diff(ends).min() == 1:
+        raise ValueError("it has runs of blanks")
+    return [_cut(data, ends[c:-1:width] + 1, ends[c + 1 :: width]) for c in columns]
 
-    types = {f"f{column}": pyarrow.float64() for column in columns}
-    buffer = pyarrow.py_buffer(data)
+
+def _cut(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    lengths = ends - starts
+    if (width := lengths.max() + 1) > _WIDEST:
+        raise ValueError("a cell is too long for a number")
+    cells = sliding_window_view(data, width).view(f"V{width}")[starts, 0].view(np.uint8).reshape(-1, width)
+    # What follows each cell becomes white space.
+    ceilings = np.where(np.arange(width) < np.arange(width)[:, None], 255, _BLANK).astype(np.uint8)
+    return from_fields(np.minimum(cells, ceilings.take(lengths, axis=0), out=cells))
+
+
+def from_fields(fields: np.ndarray) -> np.ndarray:
+    """From a row of bytes for each number, with one to spare at its end."""
+    fields[:, -1] = _COMMA
+    return _from_json(fields.ravel(), len(fields))
+
+
+def _from_json(cells: np.ndarray, count: int) -> np.ndarray:
+    """From the bytes of so many numbers, each followed by a comma."""
+    document = b"".join((b"[", cells[:-1].data, b"]"))
     try:
-        table = csv.read_csv(
-            buffer,
-            csv.ReadOptions(use_threads=False, block_size=buffer.size + 1, autogenerate_column_names=True),
-            csv.ParseOptions(delimiter=delimiter),
-            csv.ConvertOptions(
-                column_types=types, include_columns=list(types), null_values=[], decimal_point=decimal_mark
-            ),
-        )
-    except KeyError as error:
+        values = np.frombuffer(cast(Any, simdjson.Parser().parse(document)).as_buffer(of_type="d"))
+    except (TypeError, RuntimeError) as error:
         raise ValueError(error) from None
-    # Not `to_numpy`, which imports pandas if that is installed.
-    found = (table[f"f{column}"] for column in columns)
-    return [
-        np.from_dlpack(each.chunk(0) if each.num_chunks == 1 else each.combine_chunks()) for each in found
-    ]
+    if len(values) != count or document.find(b"[", 1) > 0:
+        raise ValueError("a cell is not one number")
+    return values
 
 
 def ragged_columns(text: str, columns: Sequence[int], delimiter: str | None) -> list[np.ndarray]:
-    """Lines may differ in their other cells. With no delimiter, runs of blanks part the cells."""
+    """Lines may be empty, or differ in their other cells. With no delimiter, any blanks part them."""
+    lines = text.split("\n")
     with warnings.catch_warnings(action="ignore"):  # of a text with no rows
-        lines = text.split("\n")
-        return list(
-            np.loadtxt(lines, delimiter=delimiter, usecols=columns, comments=None, quotechar='"', ndmin=2).T
+        values = np.loadtxt(
+            lines, delimiter=delimiter, usecols=columns, comments=None, quotechar='"', ndmin=2
         )
+    if '"' in text and len(values) < sum(map(bool, lines)):
+        raise ValueError("a stray quote has swallowed lines")
+    return list(values.T)

@@ -14,7 +14,7 @@ from typing import Any, BinaryIO, NamedTuple
 import numpy as np
 
 from edge_node.ingest.channel import PIECE, Channel, Seekable, choose, rate_from_step
-from edge_node.ingest.text_numbers import even_columns
+from edge_node.ingest.text_numbers import from_fields
 from protocol.errors import InputError
 
 _MARK = b"    -1"  # opens and closes a data set
@@ -123,9 +123,12 @@ def _text_samples(file: BinaryIO, header: dict[str, Any], body: int, end: int) -
             rows = [row + b" " * (-len(row) % width) for row in rows]
         if not (fields := b"".join(rows).replace(b"D", b"E")):
             raise _cut_short(header, done)
-        lines = np.full((len(fields) // width, width + 1), ord("\n"), np.uint8)
-        lines[:, :width] = np.frombuffer(fields, np.uint8).reshape(-1, width)
-        (values,) = even_columns(lines.ravel(), [0], delimiter=";")
+        padded = np.empty((len(fields) // width, width + 1), np.uint8)
+        padded[:, :width] = np.frombuffer(fields, np.uint8).reshape(-1, width)
+        try:
+            values = from_fields(padded)
+        except ValueError:
+            values = np.frombuffer(fields, f"S{width}").astype(np.float32)
         yield values[: header["num_pts"] - done]
         done += len(values)
 

@@ -1,3 +1,4 @@
+import re
 from dataclasses import replace
 
 import h5py
@@ -133,6 +134,14 @@ def test_a_uff_function_is_chosen_among_several_and_must_be_whole(tmp_path, bina
     np.testing.assert_allclose(Row(0, tmp_path / "a.uff", channel="0").load().samples, X, atol=1e-6)
     with pytest.raises(InputError, match=r"cut short|cannot be read"):
         Row(0, tmp_path / "a.uff", channel="1").load()
+
+
+def test_uff_numbers_as_fortran_writes_them_are_read(tmp_path):
+    uff(tmp_path / "a.uff")
+    text = (tmp_path / "a.uff").read_text()
+    (tmp_path / "a.uff").write_text(re.sub(r" (\d\.\d{11})e", r"+\1D", text))
+    assert "+4.9" in (tmp_path / "a.uff").read_text()
+    np.testing.assert_allclose(Row(0, tmp_path / "a.uff").load().samples, X, atol=1e-6)
 
 
 def test_a_stretch_across_pieces_is_exact_and_a_long_one_is_mapped(tmp_path, monkeypatch):

@@ -46,6 +46,7 @@ FORMS = {
     "Windows line ends": CLEAN.replace("\n", "\r\n"),
     "old Mac line ends": CLEAN.replace("\n", "\r"),
     "Excel's separator line": "sep=;\n" + EUROPEAN,
+    "plus signs and no leading zeros": CLEAN.replace(",0.", ",+."),
     "typeset minus": CLEAN.replace("-", "−"),
     "thousands": CLEAN.replace("1420.5", '"1,420.5"'),
     "European thousands": EUROPEAN.replace("1420,5", "1.420,5"),

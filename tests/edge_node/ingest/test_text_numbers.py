@@ -1,0 +1,30 @@
+import numpy as np
+import pytest
+
+from edge_node.ingest.text_numbers import even_columns
+
+VALUES = np.random.default_rng(0).standard_normal(200) * 10.0 ** np.arange(-20, 20, 0.2)
+
+
+@pytest.mark.parametrize("form", ["{!r}", "{:.6f}", "{:.18e}", "{:13.5E}", "{:.0e}"])
+@pytest.mark.parametrize(
+    ("line", "column"), [("{}", 0), ("{};7;", 0), ("2026-01-02 10:00;pompe à eau;{}", 2)]
+)
+def test_every_bit_of_a_number_is_as_python_reads_it(form, line, column):
+    cells = [form.format(value) for value in VALUES.tolist()]
+    (found,) = even_columns("".join(line.format(cell) + "\n" for cell in cells), [column], ";")
+    assert found.tolist() == [float(cell) for cell in cells]
+
+
+@pytest.mark.parametrize(
+    "cell", ["", "true", "null", "[1]", "{}", "1]", "1,2", "1 2", "1e999", "9" * 30, "9" * 70]
+)
+@pytest.mark.parametrize(("line", "column"), [("{}", 0), ("7;{};7", 1)])
+def test_a_cell_that_is_not_one_plain_number_is_left_to_the_caller(cell, line, column):
+    with pytest.raises(ValueError):
+        even_columns("".join(line.format(each) + "\n" for each in ("1", cell, "3")), [column], ";")
+
+
+def test_a_short_line_and_a_long_one_do_not_pass_for_two_even_ones():
+    with pytest.raises(ValueError, match="differ"):
+        even_columns("1,2\n3\n4,5,6\n", [1], ",")
