@@ -12,27 +12,32 @@ import numpy as np
 import simdjson
 from numpy.lib.stride_tricks import sliding_window_view
 
-_NEWLINE, _BLANK, _COMMA = b"\n ,"
+_NEWLINE, _TAB, _BLANK, _COMMA = b"\n\t ,"
 _WIDEST = 64  # bytes of a cell
 
 
 def even_columns(text: str, columns: Sequence[int], delimiter: str | None) -> list[np.ndarray]:
-    """Each line is ended, and has as many cells as the first. With no delimiter, one blank parts them."""
-    if '"' in text or (delimiter is None and "\t" in text):
-        raise ValueError("its cells cannot be found by counting")
-    data, mark = np.frombuffer((text + " " * _WIDEST).encode(), np.uint8), delimiter or " "
-    body, width = data[:-_WIDEST], text.count(mark, 0, text.index("\n")) + 1
+    """Each line is ended, and all have as many cells. With no delimiter, runs of blanks part the cells."""
+    if '"' in text or not (delimiter or text.isascii()):
+        raise ValueError("its cells cannot be found byte by byte")
+    data = np.frombuffer((text + " " * _WIDEST).encode(), np.uint8)
+    body = data[:-_WIDEST]
     at_newline = body == _NEWLINE
-    count = np.count_nonzero(at_newline)
-    if mark not in text and list(columns) == [0]:
-        return [_from_json(body + at_newline.view(np.uint8) * np.uint8(_COMMA - _NEWLINE), int(count))]
-    ends = np.flatnonzero(at_newline | (body == ord(mark)))
-    if max(columns) >= width or len(ends) != count * width or not at_newline[ends[width - 1 :: width]].all():
+    count = int(np.count_nonzero(at_newline))
+    if delimiter and delimiter not in text and list(columns) == [0]:
+        return [_from_json(body + at_newline.view(np.uint8) * np.uint8(_COMMA - _NEWLINE), count)]
+    if delimiter:
+        edges = np.concatenate(([-1], np.flatnonzero(at_newline | (body == ord(delimiter)))))
+        starts, ends = (edges[:-1] + 1).reshape(count, -1), edges[1:].reshape(count, -1)
+        even = at_newline[ends[:, -1]].all()
+    else:
+        edges = np.flatnonzero(np.diff(at_newline | (body == _BLANK) | (body == _TAB), prepend=True))
+        starts, ends = edges[::2].reshape(count, -1), edges[1::2].reshape(count, -1)
+        newlines = np.flatnonzero(at_newline)
+        even = edges.size and (ends[:, -1] <= newlines).all() and (newlines[:-1] < starts[1:, 0]).all()
+    if not even or max(columns) >= ends.shape[1]:
         raise ValueError("its lines differ in their number of cells")
-    ends = np.concatenate(([-1], ends))
-    if delimiter is None and np.diff(ends).min() == 1:
-        raise ValueError("it has runs of blanks")
-    return [_cut(data, ends[c:-1:width] + 1, ends[c + 1 :: width]) for c in columns]
+    return [_cut(data, starts[:, column], ends[:, column]) for column in columns]
 
 
 def _cut(data: np.ndarray, starts: np.ndarray, ends: np.ndarray) -> np.ndarray:

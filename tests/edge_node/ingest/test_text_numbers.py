@@ -25,6 +25,13 @@ def test_a_cell_that_is_not_one_plain_number_is_left_to_the_caller(cell, line, c
         even_columns("".join(line.format(each) + "\n" for each in ("1", cell, "3")), [column], ";")
 
 
-def test_a_short_line_and_a_long_one_do_not_pass_for_two_even_ones():
+@pytest.mark.parametrize("delimiter", [",", None])
+@pytest.mark.parametrize("text", ["1,2\n3\n4,5,6\n", "1,2,3\n4\n5,6\n"])
+def test_a_short_line_and_a_long_one_do_not_pass_for_two_even_ones(text, delimiter):
     with pytest.raises(ValueError, match="differ"):
-        even_columns("1,2\n3\n4,5,6\n", [1], ",")
+        even_columns(text.replace(",", delimiter or " "), [1], delimiter)
+
+
+def test_any_run_of_blanks_parts_two_cells():
+    found = even_columns("  1.5 \t -2\n3 4e1  \n", [1, 0], None)
+    assert [column.tolist() for column in found] == [[-2, 40], [1.5, 3]]
