@@ -44,9 +44,9 @@ class Bands(Network):
         self.novelty = Novelty(FLOOR.stop, len(classes))
 
     def represent(self, x: Tensor) -> Tensor:
-        speed = x[:, KIND][:, 2:]
+        clues, speed = by_fault(x), x[:, KIND][:, 2:]
         speed = (speed > 0.5) * (speed - 44) / 5  # about 0 at 2,200 rpm
-        inputs = torch.cat([x[:, : SHAFT.stop], by_fault(x)[:, :, _LEVELS].flatten(1), speed], dim=1)
+        inputs = torch.cat([x[:, : SHAFT.stop], clues[..., :5].flatten(1), clues[..., 6:8].flatten(1), speed], dim=1)
         return functional.silu(self.hidden(inputs))
 
     def classify(self, v: Tensor) -> Tensor:
@@ -97,7 +97,7 @@ class BandsAndLines(Network):
 
     def loss(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         kinds = y[:, MEASURED][:, KIND]
-        reach = kinds.new_tensor([0.4, 0.4, 1])  # about 1 % in orders, and 8 % in speed
+        reach = 0.4 + 0.6 * (torch.arange(3, device=kinds.device) == 2)  # about 1 % in orders, and 8 % in speed
         unseen = sum(functional.softplus(-self._familiarity(kinds + side * reach)) for side in (-1, 0, 1))
         return (
             functional.cross_entropy(self.classify(v), y[:, LABEL].long())

@@ -25,17 +25,17 @@ class Fscl(FedAvg):
     def objective(self, x: Tensor, y: Tensor) -> Gradient:
         if self._previous is None:
             return super().objective(x, y)
-        replica, settings = self.replica, self.settings
+        replica = self.replica
         # Both models are frozen, so one pass over the round's examples serves every epoch.
         global_model = replica.values.clone()
         replica.values.copy_(self._previous)
         v_previous = replica.frozen(replica.network.represent, x)
         replica.values.copy_(global_model)
         v_global = replica.frozen(replica.network.represent, x)
-        mu = settings.contrastive_weight
-        return lambda rows: replica.gradient(
-            x[rows], y[rows], lambda v: mu * contrastive_loss(v, v_global[rows], v_previous[rows], settings)
-        )
+        return lambda rows: replica.gradient(x[rows], y[rows], self._penalty, v_global[rows], v_previous[rows])
+
+    def _penalty(self, v: Tensor, v_global: Tensor, v_previous: Tensor) -> Tensor:
+        return self.settings.contrastive_weight * contrastive_loss(v, v_global, v_previous, self.settings)
 
     def update(self, rate: float) -> Tensor:
         change = super().update(rate)
