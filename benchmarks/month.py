@@ -66,9 +66,10 @@ class Drive:
                 knock = synthetic.impulses(COUNT, rng.uniform(0, 0.6, 1), np.ones(1))
                 body += rng.uniform(0.5, 3) * synthetic.ring(knock, *self.modes)
             if seconds > self.fails_at_s:
-                force = synthetic.bearing_force(
+                strikes = synthetic.spall(
                     COUNT, "outer_race", shaft_hz, self.bearing.orders, rng, jitter=0.005, zone=0.1
                 )
+                force = synthetic.impulses(COUNT, *strikes)
                 body += 0.3 * (seconds - self.fails_at_s) / DAY_S * synthetic.ring(force, *self.modes)
             warmth = 1 + 0.1 * np.sin(2 * np.pi * seconds / DAY_S)
             samples += self.level_g * speed**1.5 * self.loads[shift % 999] * warmth * body

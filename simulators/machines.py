@@ -8,6 +8,7 @@ from edge_node.ingest.manifest import Row, write_manifest
 from edge_node.machinery import HEALTHY, STANDARD_CLASSES, Bearing, Recording
 from edge_node.signal import synthetic
 from edge_node.signal.envelope import RATE_HZ
+from edge_node.signal.features import Floats
 from protocol.errors import InputError
 
 DEMO_CLASSES = (*STANDARD_CLASSES, "chipped_tooth", "eccentric_gear")
@@ -40,13 +41,15 @@ def demo_stream(label: str, seconds: float, seed: int, rpm: float = 1770) -> Rec
     samples += synthetic.gear_mesh(count, shaft_hz, TEETH, np.array(mesh), depth, rng)
     if label not in (HEALTHY, "eccentric_gear"):
         gains, zone = _PATHS[label]
+        heights: Floats
         if label == "chipped_tooth":
             strikes = synthetic.strikes(count, shaft_hz, 0, rng)
-            force = synthetic.impulses(count, strikes, rng.lognormal(0, 0.1, len(strikes)))
+            heights = rng.lognormal(0, 0.1, len(strikes))
         else:
-            force = synthetic.bearing_force(
+            strikes, heights = synthetic.spall(
                 count, label, shaft_hz, _BEARING.orders, rng, jitter=0.005, zone=zone
             )
+        force = synthetic.impulses(count, strikes, heights)
         samples += 1.2 * synthetic.ring(force, _HOUSING_HZ, np.full(4, 0.04), np.array(gains))
     return Recording(0.1 * samples, RATE_HZ, shaft_hz, _BEARING, label)
 

@@ -16,10 +16,12 @@ STEP_HZ = BIN_HZ / 2  # envelopes are padded twofold, so that no line falls betw
 POINTS = 2048  # of an envelope spectrum: 1.5 kHz
 
 _WIDTH = 1024  # bins in a demodulated band: 1.5 kHz
-_BAND_STARTS = (128, 896, 1664, BINS - _WIDTH)
+_BANDS = [slice(start, start + _WIDTH) for start in (128, 896, 1664, BINS - _WIDTH)]
 _BLOCK = 64
 _TAPER = np.minimum(1, 20 * np.hanning(WINDOW)).astype(np.float32)
-_ENVELOPE_TAPER = np.sqrt(np.hanning(2 * _WIDTH), dtype=np.float32)
+_ENVELOPE_TAPER = np.minimum(1, 8 * np.hanning(2 * _WIDTH)).astype(np.float32)  # nearly flat: sharp lines
+_ENVELOPE_MEAN = _ENVELOPE_TAPER / _ENVELOPE_TAPER.sum()
+_BLOCK_MEAN = np.full(_BLOCK, 1 / _BLOCK, np.float32)
 
 
 class Spectra(NamedTuple):
@@ -32,22 +34,24 @@ class Spectra(NamedTuple):
 
 
 def spectra(windows: Samples) -> Spectra:
-    centred = windows - windows.mean(axis=1, keepdims=True)
-    centred /= np.ptp(centred, axis=1, keepdims=True) + np.float32(1e-30)
+    centred = windows - windows.sum(axis=1, keepdims=True) / WINDOW
+    centred /= abs(centred).max(axis=1, keepdims=True) + np.float32(1e-30)
     squares = centred * centred
-    kurtosis = (np.vecdot(squares, squares) / WINDOW + 1e-24) / (squares.mean(axis=1) ** 2 + 1e-24)
+    kurtosis = WINDOW * (np.vecdot(squares, squares) + 1e-24) / (np.vecdot(centred, centred) ** 2 + 1e-24)
     spectrum = fft.rfft(centred * _TAPER)[:, :BINS]
     power = np.abs(spectrum) ** 2
-    power += power.mean(axis=1, keepdims=True) * np.float32(1e-8) + np.float32(1e-20)  # an empty band's level
+    power += power.sum(axis=1, keepdims=True) * (1e-8 / BINS) + 1e-20  # an empty band's level
     floor = _floor(power)
     # Whitening lets a weak resonance count as much as a loud one, and holds tones down to the floor,
     # where their beats no longer swamp the envelope.
     white = spectrum * (1 / np.sqrt(power + 2 * floor))
-    bands = np.stack([white[:, start : start + _WIDTH] for start in _BAND_STARTS], axis=1)
-    envelopes = np.abs(fft.ifft(bands, 2 * _WIDTH))
-    envelopes = np.concatenate([envelopes, envelopes.sum(axis=1, keepdims=True)], axis=1)
-    envelopes -= (envelopes @ (_ENVELOPE_TAPER / _ENVELOPE_TAPER.sum()))[..., None]
-    lines = np.abs(fft.rfft(envelopes * _ENVELOPE_TAPER, 2 * POINTS)[..., :POINTS]) ** 2 + np.float32(1e-20)
+    bands = np.zeros((len(windows), len(_BANDS), 2 * _WIDTH), np.complex64)
+    for number, band in enumerate(_BANDS):
+        bands[:, number, :_WIDTH] = white[:, band]
+    envelopes = np.abs(fft.ifft(bands, overwrite_x=True))
+    envelopes -= (envelopes @ _ENVELOPE_MEAN)[..., None]
+    lines = fft.rfft(envelopes * _ENVELOPE_TAPER, 2 * POINTS)[..., :POINTS]
+    lines = np.abs(np.concatenate([lines, lines.sum(axis=1, keepdims=True)], axis=1)) ** 2 + 1e-20
     lines[..., :2] = lines[..., 2:3]  # 0 Hz now holds only rounding, and would sink the floor
     return Spectra(power, power / floor, (lines / _floor(lines)).max(axis=1), kurtosis)
 
@@ -55,7 +59,7 @@ def spectra(windows: Samples) -> Spectra:
 def _floor(power: Samples) -> Samples:
     """The mean of the noise under the lines, from geometric means, which a few lines hardly move."""
     ramps = _ramps(power.shape[-1])
-    blocks = np.log(power).reshape(-1, len(ramps), _BLOCK) @ np.full(_BLOCK, 1 / _BLOCK, np.float32)
+    blocks = np.log(power).reshape(-1, len(ramps), _BLOCK) @ _BLOCK_MEAN
     return np.exp((blocks + np.euler_gamma) @ ramps).reshape(power.shape)  # E[log p] = log E[p] − γ
 
 

@@ -23,10 +23,23 @@ _HARMONICS = np.arange(1, 7, dtype=np.float32)
 _HARMONIC_WEIGHTS = np.array([1.2, 1, 0.8, 0.6, 0.5, 0.4], np.float32)
 _MAINS_HZ = np.array([50, 60, 100, 120, 150, 180, 200, 240, 300, 360], np.float32)
 # If a line is merely tooth d of a denser comb, that comb also has teeth a third of the way to the next line.
-_BETWEEN = np.array(
-    [[k + tooth / d for k in range(4) for tooth in ((d + 1) // 3, d - (d + 1) // 3)] for d in range(2, 25)],
+_BETWEEN = [
+    k + tooth / d for d in range(2, 25) for k in range(4) for tooth in ((d + 1) // 3, d - (d + 1) // 3)
+]
+# Where a comb is read, as multiples of its line and of its modulator, plus some Hz of slip.
+_OF_LINE, _OF_MODULATOR, _SLIP_HZ = np.array(
+    [
+        *((k, 0, 0) for k in range(1, 7)),
+        *((0, k, 0) for k in range(1, 4)),
+        *((k, side, hz) for hz in (-STEP_HZ, 0, STEP_HZ) for side in (-1, 1, -2, 2) for k in range(1, 4)),
+        *((order, 0, 0) for order in _BETWEEN),
+    ],
     np.float32,
-)
+).T.copy()
+_EIGHTHS = np.full(8, 1 / 8, np.float32)
+_COMB, _SHAFT_COMB = _RATIOS[:, None] * _HARMONICS, _RATIOS[:, None] * _SHAFT_HARMONICS
+_ERRORS = abs(_RATIOS - 1)
+_TEETH, _POINTS_HZ = np.arange(66, dtype=np.float32), np.arange(POINTS, dtype=np.float32) * STEP_HZ
 
 
 class Levels(NamedTuple):
@@ -54,30 +67,31 @@ def decibels(level: Samples) -> Samples:
 
 
 def read(levels: Samples, hz: Floats, step_hz: float = STEP_HZ) -> Samples:
-    """Each row's levels at that row's frequencies, which may have any shape."""
+    """Each row's levels at that row's frequencies, which may have any shape and are not negative."""
     count, points = levels.shape
-    at = np.minimum(np.abs(hz) * (1 / step_hz) + 0.5, points - 1).astype(np.intp)
-    at += (np.arange(count) * points).reshape(-1, *[1] * (hz.ndim - 1))
+    at = np.minimum(hz * (1 / step_hz) + 0.5, points - 1).astype(np.intp)
+    if count > 1:
+        at += np.arange(0, count * points, points).reshape(-1, *[1] * (hz.ndim - 1))
     return levels.take(at)
 
 
 def find_shaft(levels: Levels, stated_hz: Samples) -> Shaft:
     """Levels are capped, so that many harmonics outvote a few strong lines that are not the shaft's."""
-    hz = stated_hz[:, None, None] * (_RATIOS[:, None] * _SHAFT_HARMONICS)
+    hz = stated_hz[:, None, None] * _SHAFT_COMB
     envelope, spectrum = read(levels.envelope, hz), read(levels.spectrum, hz, BIN_HZ)
     votes = (envelope.clip(0, 2) + (spectrum - 0.5).clip(0, 2.5)).sum(axis=2)
-    best = (votes - 20 * abs(_RATIOS - 1)).argmax(axis=1)
+    best = (votes - 20 * _ERRORS).argmax(axis=1)
     rows = np.arange(len(best))
     return Shaft(stated_hz, _RATIOS[best], envelope[rows, best], spectrum[rows, best])
 
 
 def _unexplained(envelope: Samples, shaft_hz: Samples) -> Samples:
     """The envelope spectrum with each shaft harmonic lowered by what its neighbours lead one to expect."""
-    teeth = np.maximum(read(envelope, shaft_hz[:, None] * np.arange(66, dtype=np.float32)), 0)
+    teeth = np.maximum(read(envelope, shaft_hz[:, None] * _TEETH), 0)
     teeth[:, 0] = teeth[:, 2]
-    expected = np.zeros_like(teeth)
+    expected = np.zeros(teeth.shape, np.float32)
     expected[:, 1:-1] = np.minimum(teeth[:, 1:-1], (teeth[:, :-2] + teeth[:, 2:]) / 2)
-    order = np.arange(POINTS, dtype=np.float32) * (STEP_HZ / shaft_hz[:, None])
+    order = _POINTS_HZ / shaft_hz[:, None]
     on_tooth = (2 - abs(order - np.rint(order)) * (shaft_hz[:, None] / BIN_HZ)).clip(0, 1)
     return np.minimum(envelope, np.maximum(envelope - on_tooth * read(expected, order, 1), 0))
 
@@ -85,45 +99,39 @@ def _unexplained(envelope: Samples, shaft_hz: Samples) -> Samples:
 def find_faults(levels: Levels, shaft: Shaft, orders: Samples) -> Samples:
     """(n, FAULTS, CLUES): for each fault, its best comb within the search, described the same way."""
     envelope, shaft_hz = levels.envelope, (shaft.stated_hz * shaft.ratio)[:, None]
-    stated_hz = shaft.stated_hz[:, None] * orders[:, :3]
-    combs = stated_hz[..., None, None] * (_RATIOS[:, None] * _HARMONICS)
-    votes = read(_unexplained(envelope, shaft_hz[:, 0]), combs) @ _HARMONIC_WEIGHTS
-    ratio = _RATIOS[(votes - 10 * abs(_RATIOS - 1)).argmax(axis=2)]
-    line_hz = (stated_hz * ratio)[..., None]
-    harmonics = read(envelope, line_hz * _HARMONICS)
-
+    count, stated_hz = len(envelope), shaft.stated_hz[:, None] * orders[:, :3]
+    votes = (
+        read(_unexplained(envelope, shaft_hz[:, 0]), stated_hz[..., None, None] * _COMB) @ _HARMONIC_WEIGHTS
+    )
+    ratio = _RATIOS[(votes - 10 * _ERRORS).argmax(axis=2)]
+    line_hz = stated_hz * ratio
     # The load on a race's spall varies at shaft speed, and that on a ball's at cage speed.
-    modulator_hz = (shaft.stated_hz[:, None] * ratio)[..., None]
-    modulator_hz[:, 2, 0] *= orders[:, 3]
-    offsets_hz = modulator_hz[..., None] * np.array([-1, 1, -2, 2], np.float32)
-    side_hz = (line_hz * _HARMONICS[:3])[..., None] + offsets_hz
-    sidebands = np.maximum.reduce([read(envelope, side_hz + slip) for slip in (-STEP_HZ, 0, STEP_HZ)])
+    modulator_hz = shaft.stated_hz[:, None] * ratio
+    modulator_hz[:, 2] *= orders[:, 3]
+    hz = line_hz[..., None] * _OF_LINE + modulator_hz[..., None] * _OF_MODULATOR + _SLIP_HZ
+    halves = read(envelope, abs(hz)) / 2
+    sidebands = halves[..., 9:45].reshape(count, -1, 3, 4, 3).max(axis=2)  # [window, fault, side, harmonic]
+    between = halves[..., 45:].reshape(count, len(FAULTS), -1, 8) @ _EIGHTHS
 
-    multiple = np.maximum(np.rint(line_hz / shaft_hz[..., None]), 1)
-    off_shaft_hz = abs(line_hz - multiple * shaft_hz[..., None])[..., 0]
-    others = _SHAFT_HARMONICS % multiple != 0  # shaft harmonics that cannot be this fault's lines
-    slip = ratio - shaft.ratio[:, None]
+    multiple = np.maximum(np.rint(line_hz / shaft_hz), 1)
+    off_shaft_hz, slip = abs(line_hz - multiple * shaft_hz), ratio - shaft.ratio[:, None]
+    others = _SHAFT_HARMONICS % multiple[..., None] != 0  # shaft harmonics that cannot be this fault's lines
+    error = (ratio - 1) / SPEED_UNIT
     doubts = [
-        (ratio - 1) / SPEED_UNIT,
-        sidebands[..., 2:].mean(axis=(2, 3)) / 2,
-        read(envelope, line_hz * _BETWEEN[0, ::2]).mean(axis=2) / 2,
-        read(envelope, line_hz[..., None] * _BETWEEN).mean(axis=3).max(axis=2),
-        (others * shaft.envelope[:, None]).mean(axis=2),
-        (others * shaft.spectrum[:, None]).mean(axis=2),
+        error,
+        sidebands[:, :, 2:].sum(axis=(2, 3)) / 6,
+        between[..., 0],
+        2 * between.max(axis=2),
+        np.vecdot(others, shaft.envelope[:, None]) / 16,
+        np.vecdot(others, shaft.spectrum[:, None]) / 16,
         np.exp(-(off_shaft_hz**2)),
-        np.exp(-off_shaft_hz / 3),
-        np.exp(-((abs(line_hz - _MAINS_HZ).min(axis=2) / 0.6) ** 2)),
+        np.exp(off_shaft_hz / -3),
+        np.exp(((line_hz[..., None] - _MAINS_HZ) ** 2).min(axis=2) / -0.36),
         np.minimum(abs(slip) * 20, 1),
         slip.clip(-0.03, 0.03) * 15,
-        abs(ratio - 1) / SPEED_UNIT,
-        np.broadcast_to(envelope[:, 6:].max(axis=1, keepdims=True) / 2 - 1, ratio.shape),
-        np.log(line_hz[..., 0] / 100) / 2,
+        abs(error),
+        (envelope[:, 6:].max(axis=1, keepdims=True) / 2 - 1).repeat(len(FAULTS), axis=1),
+        np.log(line_hz / 100) / 2,
     ]
-    plain = [
-        harmonics[..., :3],
-        sidebands[..., :2].mean(axis=3),
-        read(envelope, modulator_hz * _HARMONICS[:3]),
-    ]
-    return np.concatenate(
-        [*(part / 2 for part in plain), np.stack(doubts, axis=2), harmonics[..., 3:] / 2], axis=2
-    )
+    plain = halves[..., :3], (sidebands[:, :, 0] + sidebands[:, :, 1]) / 2, halves[..., 6:9]
+    return np.concatenate([*plain, np.array(doubts).transpose(1, 2, 0), halves[..., 3:6]], axis=2)

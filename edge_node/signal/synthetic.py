@@ -74,19 +74,6 @@ def spall(
     return seconds, heights * rng.lognormal(0, rng.uniform(0.1, 0.7), len(seconds))
 
 
-def bearing_force(
-    count: int,
-    fault: str,
-    shaft_hz: float,
-    orders: FaultOrders,
-    rng: Generator,
-    *,
-    jitter: float,
-    zone: float,
-) -> Samples:
-    return impulses(count, *spall(count, fault, shaft_hz, orders, rng, jitter=jitter, zone=zone))
-
-
 def tones(count: int, frequencies_hz: Floats, heights: Floats, rng: Generator) -> Samples:
     """A sum of sines in random phase. Those above half the rate are left out."""
     # sin(a + b) = sin a·cos b + cos a·sin b, for every 128th sample a and the offsets b: two matrix products.
