@@ -46,7 +46,7 @@ def _validation(
 def _recalls(items: Sequence[Item], trainer: Trainer, seed: int, **settings: object) -> list[float]:
     judge, state = trainer.train(items, seed, **settings)
     network, values = build_network(judge.plan)
-    values.copy_(torch.from_numpy(state[: judge.size]))
+    values.set(torch.from_numpy(state[: judge.size]))
     network.eval()
     (clean, y), (noisy, _) = (_validation(judge, items, snr_db, seed) for snr_db in (None, -6))
     inputs = clean, noisy, attack(network, clean, y, _ATTACK, 1), attack(network, clean, y, _ATTACK, 10)

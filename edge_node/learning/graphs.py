@@ -9,13 +9,13 @@ from torch import Tensor
 class Graphs:
     """Records a function's kernels once for each shape of its inputs, and from then on replays them.
 
-    The function may read and change `values` in place, and must not copy to or from the CPU.
+    The function may change `statistics` in place, and must not copy to or from the CPU.
     """
 
-    def __init__(self, values: Tensor) -> None:
-        self._values = values
+    def __init__(self, statistics: Tensor) -> None:
+        self._statistics = statistics
         self._recorded: dict[Hashable, tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]] = {}
-        self._pool = torch.cuda.graph_pool_handle()  # one for all graphs, as each result is copied out at once
+        self._pool = torch.cuda.graph_pool_handle()  # shared, as each result is copied out at once
         self._stream = torch.cuda.Stream()
 
     def run(self, name: Hashable, function: Callable[..., Tensor], *tensors: Tensor) -> Tensor:
@@ -32,11 +32,11 @@ class Graphs:
     def _record(
         self, function: Callable[..., Tensor], inputs: list[Tensor]
     ) -> tuple[torch.cuda.CUDAGraph, list[Tensor], Tensor]:
-        kept, graph = self._values.clone(), torch.cuda.CUDAGraph()
+        kept, graph = self._statistics.clone(), torch.cuda.CUDAGraph()
         self._stream.wait_stream(torch.cuda.current_stream())
         with torch.cuda.stream(self._stream):
             function(*inputs)  # libraries set themselves up in a first call, which cannot be recorded
         with torch.cuda.graph(graph, self._pool, self._stream):
             output = function(*inputs)
-        self._values.copy_(kept)  # that call moved the batch-norm statistics
+        self._statistics.copy_(kept)  # as they were before that call
         return graph, inputs, output

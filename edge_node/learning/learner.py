@@ -33,7 +33,7 @@ class Learner:
         self.plan = plan
         self._replica = replica = Replica(plan, recordings, seed, device)
         self._recipe = find_recipe(plan.recipe)(replica)
-        self.size = len(replica.values)
+        self.size = len(replica.weights) + len(replica.values.buffers)
         self.parameters = len(replica.weights)
         self.weight = self._recipe.weight() if replica.dataset.seconds else 0
         self.max_weight = self._recipe.max_weight()
@@ -45,7 +45,7 @@ class Learner:
     def start_state(self, seed: int, weights_from: State | None = None) -> State:
         """`weights_from` is a state of any recipe, with the same model and classes."""
         if weights_from is None:
-            values = build_network(self.plan, seed)[1].numpy()
+            values = build_network(self.plan, seed)[1].get().numpy()
         elif weights_from[-2] == np.float32(self.size):
             values = weights_from[: self.size]
         else:
@@ -57,7 +57,7 @@ class Learner:
         replica, count = self._replica, self.parameters
         replica.load(state[: self.size])
         update = self._recipe.update(self.plan.rate_at(int(state[-1])))
-        buffers = replica.values[count:].cpu().numpy()
+        buffers = replica.values.buffers.cpu().numpy()
         return np.concatenate([update.cpu().numpy(), buffers - state[count : self.size]])
 
     def scale(self, state: State) -> float | NDArray[np.float32]:
@@ -70,7 +70,9 @@ class Learner:
     def step(self, state: State, mean: NDArray[np.float64], step: int) -> State:
         new, count = state.astype(np.float64), self.parameters
         self._recipe.step(new[:count], new[self.size : -2], mean[:count], self.plan.rate_at(step))
-        new[count : self.size] = np.maximum(new[count : self.size] + mean[count:], self._replica.floors)
+        new[count : self.size] = np.maximum(
+            new[count : self.size] + mean[count:], self._replica.values.floors
+        )
         new[-1] = step + 1
         return new.astype(np.float32)
 
@@ -96,5 +98,5 @@ class Learner:
     def export(self, state: State) -> bytes:
         # A new network on the CPU, so that the same state gives the same file at every plant.
         network, values = build_network(self.plan)
-        values.copy_(torch.tensor(state[: self.size]))
+        values.set(torch.tensor(state[: self.size]))
         return export_onnx(network, self.plan, self._replica.features)

@@ -14,32 +14,18 @@ from edge_node.learning.dataset import CHUNK, Dataset
 from edge_node.learning.graphs import Graphs
 from edge_node.learning.models.base import Drawn, Network
 from edge_node.learning.plan import Plan, find_architecture
+from edge_node.learning.values import Values
 from edge_node.machinery import Recording, Samples
 from edge_node.signal.features import feature_set
 
 Penalty = Callable[..., Tensor]
 
 
-def build_network(plan: Plan, seed: int = 0) -> tuple[Network, Tensor]:
-    """A network on the CPU, and one vector that all its trained values are views of: parameters first."""
+def build_network(plan: Plan, seed: int = 0, device: torch.device | str = "cpu") -> tuple[Network, Values]:
     with torch.random.fork_rng(devices=[]):
         torch.default_generator.manual_seed(seed)
-        network = find_architecture(plan.model).build(plan.classes)
-    return network, _flatten(network)
-
-
-def _buffers(network: Network) -> dict[str, Tensor]:
-    """Those that are trained, such as batch-norm statistics. Counters and constants are left out."""
-    stored = network.state_dict()
-    return {name: b for name, b in network.named_buffers() if name in stored and b.is_floating_point()}
-
-
-def _flatten(network: Network) -> Tensor:
-    tensors = [*network.parameters(), *_buffers(network).values()]
-    values = torch.cat([tensor.detach().flatten() for tensor in tensors])
-    for tensor, part in zip(tensors, values.split([t.numel() for t in tensors]), strict=True):
-        tensor.data = part.view(tensor.shape)
-    return values
+        network = find_architecture(plan.model).build(plan.classes).to(device)
+    return network, Values(network, device)
 
 
 class Replica:
@@ -50,23 +36,13 @@ class Replica:
         self.features = feature_set(architecture.features)
         self.dataset = Dataset(recordings, plan.classes, self.features)
         self.generator = np.random.default_rng(seed)
-        self.network = build_network(plan)[0].to(self.device)
-        self.values = _flatten(self.network)
-        self._parameters = list(self.network.parameters())
-        self.weights = self.values[: sum(p.numel() for p in self._parameters)]
-        # For each value after the weights, the least that it may be.
-        self.floors = np.array(
-            [
-                floor
-                for name, buffer in _buffers(self.network).items()
-                for floor in [0 if name.endswith("var") else -np.inf] * buffer.numel()
-            ]
-        )
+        self.network, self.values = build_network(plan, device=self.device)
+        self.weights, self._parameters = self.values.weights, list(self.network.parameters())
         self._examples = architecture.examples(plan.classes) if architecture.examples else self.plain
-        self._graphs = Graphs(self.values) if self.device.type == "cuda" else None
+        self._graphs = Graphs(self.values.buffers) if self.device.type == "cuda" else None
 
     def load(self, values: Samples) -> None:
-        self.values.copy_(torch.tensor(values))
+        self.values.set(torch.tensor(values))
 
     def plain(self, drawn: Drawn, _: object = None) -> tuple[Samples, NDArray[Any]]:
         """Features and labels, as diagnosis would see them."""

@@ -27,19 +27,21 @@ class Fscl(FedAvg):
             return super().objective(x, y)
         replica = self.replica
         # Both models are frozen, so one pass over the round's examples serves every epoch.
-        global_model = replica.values.clone()
-        replica.values.copy_(self._previous)
+        global_model = replica.values.get()
+        replica.values.set(self._previous)
         v_previous = replica.frozen(replica.network.represent, x)
-        replica.values.copy_(global_model)
+        replica.values.set(global_model)
         v_global = replica.frozen(replica.network.represent, x)
-        return lambda rows: replica.gradient(x[rows], y[rows], self._penalty, v_global[rows], v_previous[rows])
+        return lambda rows: replica.gradient(
+            x[rows], y[rows], self._penalty, v_global[rows], v_previous[rows]
+        )
 
     def _penalty(self, v: Tensor, v_global: Tensor, v_previous: Tensor) -> Tensor:
         return self.settings.contrastive_weight * contrastive_loss(v, v_global, v_previous, self.settings)
 
     def update(self, rate: float) -> Tensor:
         change = super().update(rate)
-        self._previous = self.replica.values.clone()
+        self._previous = self.replica.values.get()
         return change
 
 
