@@ -1,27 +1,23 @@
 """Training on one part of the data and testing on another, from the easy split to the hard ones."""
 
-import hashlib
-import io
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
-from importlib.metadata import version
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NamedTuple
 
-import msgspec
 import numpy as np
 
 from edge_node.diagnosis.model import Model
-from edge_node.ingest.manifest import Row, read_manifest
+from edge_node.ingest.manifest import Row, in_turn, read_manifest
 from edge_node.learning.learner import Learner, State
 from edge_node.learning.plan import make_plan
 from edge_node.machinery import HEALTHY, Recording, Samples
 from edge_node.signal.windows import cut
 from protocol.errors import InputError
-from protocol.files import replace_file
 from simulators.evaluation import Call, Evaluation, evaluate, markdown
 from simulators.in_memory import train
 from simulators.partitions import partition, split_in_time
+from simulators.resume import RunFolder, data_digest
 
 _PLANTS = 5
 _HOP_S = 0.1  # test windows overlap, since a fifth of a recording may hold only one
@@ -51,9 +47,9 @@ class Trial:
 
 def load(manifest: Path, skipped: Callable[[str], None]) -> list[Item]:
     items = []
-    for row in read_manifest(manifest, labelled=True):
+    for row, cursors in in_turn(read_manifest(manifest, labelled=True)):
         try:
-            recording = row.load()
+            recording = row.load(cursors)
             items.append(Item(row, recording, *split_in_time(recording)))
         except InputError as error:
             skipped(f"{manifest}: row {row.number} is left out: {error}")
@@ -138,25 +134,21 @@ class Trainer:
     """Trains as `fedvib simulate` does, but in memory and unencrypted. Keeps each result, to resume."""
 
     def __init__(self, folder: Path, on_run: Callable[[], None], **settings: Any) -> None:
-        folder.mkdir(parents=True, exist_ok=True)
-        self._folder, self._on_run, self._settings = folder, on_run, settings
+        self._kept, self._on_run, self._settings = RunFolder(folder), on_run, settings
 
     def train(self, items: Sequence[Item], seed: int, **settings: Any) -> tuple[Learner, State]:
         plan = make_plan(_labels(items), **self._settings | settings)
         judge = Learner(plan, [], seed)
-        key = hashlib.sha256(msgspec.json.encode([version("fedvib"), plan, seed, judge.size]))
-        for item in items:
-            key.update(repr(replace(item.row, path=Path(item.row.path.name))).encode())
-            key.update(item.training.samples.data)
-        path = self._folder / f"{key.hexdigest()[:20]}.npy"
-        if not path.exists():
-            held = partition([item.row for item in items], [i.training for i in items], _PLANTS, None, seed)
+        rows, parts = [item.row for item in items], [item.training for item in items]
+
+        def run() -> bytes:
+            held = partition(rows, parts, _PLANTS, None, seed)
             learners = [Learner(plan, own, 1000 * seed + number) for number, own in enumerate(held.values())]
-            file = io.BytesIO()
-            np.save(file, train(learners, judge.start_state(seed)))
-            replace_file(path, file.getvalue())
+            return train(learners, judge.start_state(seed)).tobytes()
+
+        state = self._kept.result([plan, seed, judge.size, data_digest(rows, parts)], bytes, run)
         self._on_run()
-        return judge, np.load(path)
+        return judge, np.frombuffer(state, np.float32).copy()
 
     def model(self, items: Sequence[Item], seed: int, **settings: Any) -> Model:
         if not items:

@@ -58,7 +58,7 @@ def run(arguments: argparse.Namespace) -> int:
 def _score(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str:
     import msgspec
 
-    from edge_node.ingest.manifest import read_manifest
+    from edge_node.ingest.manifest import in_turn, read_manifest
     from fedvib.api import diagnose_stream, load_model
     from fedvib.progress import stages
     from simulators.evaluation import Call, evaluate, markdown
@@ -66,14 +66,13 @@ def _score(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str
     rows, model = read_manifest(arguments.data, labelled=True), load_model(arguments.model)
     calls = []
     with stages() as progress:
-        for row in rows:
+        for row, cursors in in_turn(progress.track("Diagnosing", rows)):
             try:
-                with row.open() as stream:
+                with row.open(cursors) as stream:
                     windows = diagnose_stream(model, stream, row.bearing)
                     calls += [Call(str(row.label), w.label, w.confidence, w.state) for w in windows]
             except InputError as error:
                 skipped(f"row {row.number} is left out: {error}")
-            progress("Diagnosing", row.number + 1, len(rows), "")
     scores = evaluate(calls, model.classes)
     if arguments.json:
         return msgspec.json.encode(scores).decode()
@@ -112,9 +111,9 @@ def _train(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str
     folds = sum(len(trial.folds) for trial, _ in runs(trials, models))
     total = seeds * (len(fgsm.GRID) * len(models) if arguments.fgsm else folds)
     with stages() as progress:
-        progress("Training", 0, total, "")
+        progress("Training", 0, total)
         trainer = Trainer(
-            arguments.out, lambda: progress("Training", next(done), total, ""), rounds=arguments.rounds
+            arguments.out, lambda: progress("Training", next(done), total), rounds=arguments.rounds
         )
         if arguments.fgsm:
             return "\n\n".join(f"{name}\n\n{fgsm.sweep(items, name, seeds, trainer)}" for name in models)
