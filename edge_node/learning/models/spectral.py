@@ -10,6 +10,7 @@ from edge_node.learning.models.base import Architecture, Network
 from edge_node.learning.models.spectral_examples import (
     LABEL,
     MEASURED,
+    NOISY,
     RECORDED,
     SOURCE,
     SYNTHETIC,
@@ -27,47 +28,90 @@ from edge_node.learning.models.spectral_lines import (
 )
 from edge_node.learning.models.spectral_novelty import Novelty
 from edge_node.signal.envelope_lines import FAULTS
-from edge_node.signal.spectral import FLOOR, KIND, KINDS, ORDERS, SHAFT, SPECTRAL
+from edge_node.signal.spectral import BANDS, FLOOR, KIND, KINDS, MODULATION, ORDERS, SHAFT, SPECTRAL, SPREAD
 
-_LEVELS = [0, 1, 2, 3, 4, 6, 7]  # of each fault's clues: three harmonics, two sidebands, two of the modulator
+_HIDDEN, _FLOOR_BANDS = 36, 16
+_SMOOTHING = 0.05  # of labels: it gathers each class tightly, which helps in noise and at a new speed
+# Logarithms of one squared distance over another.
+_CLEARLY_NEARER = -0.9
+_ANOTHER_MACHINE = 2.0  # a new bearing in a known machine stays under this
 
 
 class Bands(Network):
-    """One hidden layer over all that was measured, and each class's usual noise floor."""
+    """One hidden layer over all that was measured, and where each class's windows usually lie in it."""
 
-    def __init__(self, classes: Sequence[str], hidden: int = 22) -> None:
+    def __init__(self, classes: Sequence[str]) -> None:
         super().__init__()
-        self.hidden = nn.Linear(SHAFT.stop + len(FAULTS) * len(_LEVELS) + 1, hidden)
+        self.hidden = nn.Linear(SHAFT.stop + 7 * len(FAULTS) + 1, _HIDDEN)
         # If training never knows a speed or bearing, these stay 0, and stating one later does no harm.
         nn.init.zeros_(self.hidden.weight[:, ORDERS.start :])
-        self.output = nn.Linear(hidden, len(classes))
-        self.novelty = Novelty(FLOOR.stop, len(classes))
+        self.output = nn.Linear(_HIDDEN, len(classes))
+        self.novelty = Novelty(
+            _HIDDEN + _FLOOR_BANDS, 2 * len(classes)
+        )  # each class as recorded, and with added noise
+        self.usual_nearness = nn.Parameter(torch.zeros(len(classes)))
 
     def represent(self, x: Tensor) -> Tensor:
         clues, speed = by_fault(x), x[:, KIND][:, 2:]
-        speed = (speed > 0.5) * (speed - 44) / 5  # about 0 at 2,200 rpm
-        inputs = torch.cat([x[:, : SHAFT.stop], clues[..., :5].flatten(1), clues[..., 6:8].flatten(1), speed], dim=1)
-        return functional.silu(self.hidden(inputs))
+        inputs = [
+            x[:, FLOOR],
+            # Tones move with speed, so they count for more only as noise flattens the floor.
+            x[:, BANDS] * (-x[:, SPREAD][:, :1].clamp(-1.5, 1)).exp(),
+            x[:, SPREAD.start : ORDERS.stop],
+            2 * x[:, MODULATION],
+            x[:, SHAFT],
+            clues[..., :5].flatten(1),  # three harmonics, and two of their sidebands
+            clues[..., 6:8].flatten(1),  # two harmonics of the modulator
+            (speed > 0.5) * (speed - 44) / 2.5,  # about 0 at 2,200 rpm
+        ]
+        # All layers share one learning rate, so the factors here and in `classify` set each one's pace.
+        return functional.silu(self.hidden(torch.cat(inputs, dim=1) / 3))
 
     def classify(self, v: Tensor) -> Tensor:
-        return self.output(v)
+        return self.output(2 * v)
 
     def loss(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
-        return functional.cross_entropy(self.classify(v), y[:, LABEL].long()) + self.novelty_loss(y)
+        return functional.cross_entropy(
+            self.classify(v), y[:, LABEL].long(), label_smoothing=_SMOOTHING
+        ) + self.novelty_loss(y)
 
     def novelty_loss(self, y: Tensor) -> Tensor:
-        losses = self.novelty.loss(floor_levels(y[:, MEASURED]), y[:, LABEL].long())
-        return (losses * (y[:, SOURCE] == RECORDED)).mean()
+        labels, source = y[:, LABEL].long(), y[:, SOURCE]
+        with torch.no_grad():
+            place = self._place(y[:, MEASURED], self.represent(y[:, MEASURED]))
+            nearness = self._distances(place, labels)[1]
+        recorded = (source == RECORDED).float()
+        losses = self.novelty.loss(place, 2 * labels + (source == NOISY), recorded)
+        losses = losses + recorded * (nearness - self.usual_nearness[labels]).square()
+        return (losses * (source != SYNTHETIC)).mean()
 
-    def strangeness(self, x: Tensor, logits: Tensor) -> Tensor:
-        """A new load moves the floor too, but unlike a new state it leaves no doubt of the class."""
-        first_two, labels = logits.topk(2, dim=1)
-        lead = first_two[:, 0] - first_two[:, 1]
-        return self.novelty(floor_levels(x), labels[:, 0]) + 0.1 - 0.15 * (lead - 5).clamp(0, 10)
+    def _place(self, x: Tensor, v: Tensor) -> Tensor:
+        """The hidden layer keeps only what tells classes apart, so the floor's shape is added."""
+        return torch.cat([v / 4, floor_levels(x, _FLOOR_BANDS)], dim=1)
+
+    def _distances(self, place: Tensor, labels: Tensor) -> tuple[Tensor, Tensor]:
+        """Logarithms of the distance from that class: over the usual one, and over the nearest other's."""
+        distances = self.novelty(place).reshape(-1, self.output.out_features, 2).amin(dim=2)
+        own = distances.gather(1, labels[:, None])[:, 0]
+        return own, own - distances.scatter(1, labels[:, None], 99.0).amin(dim=1)
+
+    def strangeness(self, x: Tensor, v: Tensor, logits: Tensor) -> tuple[Tensor, Tensor]:
+        """With the distance. A new load moves a window too, but unlike a new state, towards no other class.
+
+        Where two classes overlap neither is clearly nearer, so a window may also be as training's were.
+        """
+        labels = logits.argmax(dim=1)
+        distance, nearness = self._distances(self._place(x, v), labels)
+        unusual = torch.maximum(distance - 1, nearness - self.usual_nearness[labels] - 0.4)
+        return 4 * torch.minimum(unusual, nearness - _CLEARLY_NEARER), distance
 
     def serve(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        logits = self(x)
-        return verdict(logits, self.strangeness(x, logits))
+        v = self.represent(x)
+        logits = self.classify(v)
+        smooth, strangeness = verdict(logits, self.strangeness(x, v, logits)[0])
+        # Take out what smoothing put in, but keep the order of the classes that are left with nothing.
+        sharp = (smooth - _SMOOTHING / self.output.out_features).clamp(min=0) + smooth / 1000
+        return sharp / sharp.sum(dim=1, keepdim=True), strangeness
 
 
 class BandsAndLines(Network):
@@ -76,9 +120,9 @@ class BandsAndLines(Network):
     def __init__(self, classes: Sequence[str]) -> None:
         super().__init__()
         self.lines = Lines(classes)
-        self.bands = Bands(classes, hidden=16)
+        self.bands = Bands(classes)
         self.recorded = nn.Parameter(torch.zeros(3 * KINDS))
-        self._widths = [len(classes), 1, 16]
+        self._widths = [len(classes), 1, _HIDDEN]
 
     def _familiarity(self, kinds: Tensor) -> Tensor:
         """(n, 3) logits that training saw such a BPFI, such a BPFO and such a speed."""
@@ -97,7 +141,8 @@ class BandsAndLines(Network):
 
     def loss(self, x: Tensor, y: Tensor, v: Tensor) -> Tensor:
         kinds = y[:, MEASURED][:, KIND]
-        reach = 0.4 + 0.6 * (torch.arange(3, device=kinds.device) == 2)  # about 1 % in orders, and 8 % in speed
+        is_speed = torch.arange(3, device=kinds.device) == 2
+        reach = torch.where(is_speed, 1.0, 0.4)  # about 8 % in speed, and 1 % in orders
         unseen = sum(functional.softplus(-self._familiarity(kinds + side * reach)) for side in (-1, 0, 1))
         return (
             functional.cross_entropy(self.classify(v), y[:, LABEL].long())
@@ -109,11 +154,17 @@ class BandsAndLines(Network):
     def serve(self, x: Tensor) -> tuple[Tensor, Tensor]:
         v = self.represent(x)
         logits = self.classify(v)
-        own = self.bands.strangeness(x, logits)
-        # Being like a synthetic machine counts only for a class that the lines give by themselves.
-        by_lines = v[:, : self._widths[0]].argmax(dim=1) == logits.argmax(dim=1)
-        either = torch.minimum(own, self.lines.strangeness(x))
-        return verdict(logits, torch.where(by_lines & readable(x), either, own))
+        by_lines, _, hidden = v.split(self._widths, dim=1)
+        own, distance = self.bands.strangeness(x, hidden, logits)
+        stranger = (own > 0) & (distance > _ANOTHER_MACHINE) & readable(x)  # though of a familiar kind
+        # Being like a synthetic machine counts only for a class that the lines give by themselves. It never
+        # clears a window in which the bands find something.
+        label = by_lines.argmax(dim=1)
+        vouched = (label == logits.argmax(dim=1)) | (stranger & (label != self.lines.healthy))
+        either = torch.minimum(own, self.lines.strangeness(x, by_lines))
+        return verdict(
+            torch.where(stranger[:, None], by_lines, logits), torch.where(vouched & readable(x), either, own)
+        )
 
 
 def _build(classes: Sequence[str]) -> Network:

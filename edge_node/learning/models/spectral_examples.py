@@ -9,7 +9,18 @@ from edge_node.learning.models.base import Drawn
 from edge_node.machinery import HEALTHY, Samples, plain_label
 from edge_node.signal.envelope_lines import FAULTS
 from edge_node.signal.features import kinematics
-from edge_node.signal.spectral import BANDS, FLOOR, KIND, LINES, ORDERS, SHAFT, SPECTRAL, WIDTH, forget
+from edge_node.signal.spectral import (
+    BANDS,
+    FLOOR,
+    KIND,
+    LINES,
+    MODULATION,
+    ORDERS,
+    SHAFT,
+    SPECTRAL,
+    WIDTH,
+    forget,
+)
 from edge_node.signal.synthetic_machines import random_machine
 
 # A row of y: the class, the source, then the features as they were before jitter and FGSM.
@@ -21,7 +32,8 @@ _HEALTHY_SHARE = 0.5  # of them: the prior that decides a doubtful window on a s
 _COLOURS = np.cos(np.pi * np.outer(range(1, 5), np.linspace(0, 1, FLOOR.stop))) / np.arange(1, 5)[:, None]
 # Jitter stands in for other loads and speeds, which move tones most.
 _JITTER = np.zeros(WIDTH, np.float32)
-_JITTER[FLOOR], _JITTER[BANDS], _JITTER[ORDERS], _JITTER[SHAFT], _JITTER[LINES] = 0.6, 2, 0.3, 0.45, 0.2
+_JITTER[FLOOR], _JITTER[BANDS], _JITTER[ORDERS] = 0.6, 2, 0.2
+_JITTER[MODULATION], _JITTER[SHAFT], _JITTER[LINES] = 0.35, 0.4, 0.2
 
 
 def has_bearing_classes(classes: Sequence[str]) -> bool:
@@ -65,9 +77,9 @@ class Examples:
 
 
 def _measure(drawn: Drawn, rng: Generator) -> Samples:
-    """Rows of y. Most windows get white noise first, from −9 to 15 dB and mostly near the low end."""
+    """Rows of y. Half the windows get white noise first, from −9 to 15 dB and mostly near the low end."""
     count = len(drawn.labels)
-    noisy = rng.random(count) < 0.7
+    noisy = rng.random(count) < 0.5
     windows = drawn.windows.astype(np.float32)
     for row in np.flatnonzero(noisy):
         snr_db = -9 + 24 * rng.random() ** 2

@@ -22,6 +22,8 @@ from edge_node.signal.spectral import FLOOR, KIND, LINES, ORDERS, SPECTRAL, SPRE
 from protocol.errors import InputError
 
 _HIDDEN = 24
+_FAR = 1.8  # real machines reach 1.5, and a sine or a sweep starts here
+_FLAT = -1.75  # white noise gives −2: log √(1/53), for bands of 53 bins
 
 
 class Lines(Network):
@@ -64,12 +66,15 @@ class Lines(Network):
         likelihood = torch.where((y[:, SOURCE] == SYNTHETIC) | (labels == self.healthy), right, excused)
         return (self.novelty.loss(_outline(y[:, MEASURED]), 0 * labels) - likelihood).mean()
 
-    def strangeness(self, x: Tensor) -> Tensor:
-        """Real machines vary in more ways than synthetic ones, so the limit is set somewhat further out."""
-        return torch.where(readable(x), self.novelty(_outline(x), (0 * x[:, 0]).long()) - 0.35, 1.0)
+    def strangeness(self, x: Tensor, logits: Tensor) -> Tensor:
+        """White noise is near enough a synthetic machine, but with no tone or line it shows no machine."""
+        far = self.novelty(_outline(x))[:, 0] - _FAR
+        white = (x[:, SPREAD][:, 1] < _FLAT) & (logits.argmax(dim=1) == self.healthy)
+        return torch.where(readable(x) & ~white, far, 1.0)
 
     def serve(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        return verdict(self(x), self.strangeness(x))
+        logits = self(x)
+        return verdict(logits, self.strangeness(x, logits))
 
 
 def verdict(logits: Tensor, strangeness: Tensor) -> tuple[Tensor, Tensor]:
@@ -86,14 +91,14 @@ def readable(x: Tensor) -> Tensor:
     return x[:, KIND.start] > 0.5
 
 
-def floor_levels(x: Tensor) -> Tensor:
-    """The bands of the noise floor with their deviation put back, in nepers of amplitude."""
-    return x[:, FLOOR] * x[:, SPREAD][:, :1].exp() / 2
+def floor_levels(x: Tensor, bands: int) -> Tensor:
+    """The noise floor in fewer bands, with its deviation put back, in nepers of amplitude."""
+    return x[:, FLOOR].reshape(-1, bands, FLOOR.stop // bands).mean(dim=2) * x[:, SPREAD][:, :1].exp() / 2
 
 
 def _outline(x: Tensor) -> Tensor:
     """Few enough numbers that any running machine is like a synthetic one, and a test signal is not."""
-    floor = floor_levels(x).reshape(-1, 8, 6).mean(dim=2) / 2
+    floor = floor_levels(x, 8) / 2
     return torch.cat([floor, x[:, SPREAD], x[:, TEXTURE], x[:, ORDERS].mean(dim=1, keepdim=True)], dim=1)
 
 

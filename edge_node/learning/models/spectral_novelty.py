@@ -2,48 +2,45 @@
 
 import torch
 from torch import Tensor, nn
-from torch.nn import functional
 
-_COVERED = 0.98  # the share of training windows inside the learnt limit
 _BLUR = 0.05  # every value is taken to vary by this much more than it did in training
 
 
 class Novelty(nn.Module):
-    """A Gaussian for each group, with its own mean and size, and one shape that all groups share.
+    """A Gaussian for each group, with its own mean, and one shape that all groups share.
 
     The shape is a Cholesky factor: each value is predicted from those before it, and what is left is scaled.
     """
 
     places: Tensor
+    eye: Tensor
 
     def __init__(self, width: int, groups: int) -> None:
         super().__init__()
         self.means = nn.Parameter(torch.zeros(groups, width))
         self.predictors = nn.Parameter(torch.zeros(width * (width - 1) // 2))
         self.log_scales = nn.Parameter(torch.zeros(width))
-        self.log_group_scales = nn.Parameter(torch.zeros(groups, 1))
-        self.log_limit = nn.Parameter(torch.zeros(1))
+        self.usual = nn.Parameter(torch.zeros(1))  # the mean logarithm of the distance
         places = torch.zeros(width, width, dtype=torch.long)  # in `predictors`, from 1
         places[tuple(torch.triu_indices(width, width, 1))] = torch.arange(1, len(self.predictors) + 1)
         self.register_buffer("places", places, persistent=False)
+        self.register_buffer("eye", torch.eye(width), persistent=False)
 
-    def _measure(self, offsets: Tensor, groups: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        """For each row and per value: the squared Mahalanobis distance, what blur adds, and the log scale."""
+    def _whitener(self) -> Tensor:
         predictors = torch.cat([self.predictors[:1] * 0, self.predictors])[self.places] / 2
-        log_scales = 2 * self.log_scales + self.log_group_scales[groups]
-        weights = (2 * log_scales).exp()
-        distance = (weights * (offsets - offsets @ predictors).square()).mean(dim=1) + 1e-9
-        blur = _BLUR**2 * (weights * (1 + predictors.square().sum(dim=0))).mean(dim=1)
-        return distance, blur, log_scales.mean(dim=1)
+        return (self.eye - predictors) * (2 * self.log_scales).exp()
 
-    def forward(self, values: Tensor, groups: Tensor) -> Tensor:
-        """The logarithm of the distance from the group over the limit."""
-        return self._measure(values - self.means[groups], groups)[0].log() - self.log_limit
+    def forward(self, values: Tensor) -> Tensor:
+        """(n, groups): the logarithm of the squared Mahalanobis distance over the usual one."""
+        whitener = self._whitener()
+        offsets = (values @ whitener)[:, None] - self.means @ whitener
+        return (offsets.square().mean(dim=2) + 1e-9).log() - self.usual
 
-    def loss(self, values: Tensor, groups: Tensor) -> Tensor:
-        """For each row: squared error for the mean, likelihood for the shape, and pinball for the limit."""
-        offsets = values - self.means[groups]
-        distance, blur, log_scale = self._measure(offsets.detach(), groups)
-        beyond = (distance + blur).detach().log() - self.log_limit
-        pinball = functional.relu(beyond) - (1 - _COVERED) * beyond
-        return offsets.square().mean(dim=1) + (distance + blur) / 2 - log_scale + pinball
+    def loss(self, values: Tensor, groups: Tensor, typical: Tensor | float = 1.0) -> Tensor:
+        """For each row: squared error for the mean and, if `typical` is 1, terms for the rest."""
+        offsets, whitener = values - self.means[groups], self._whitener()
+        distance = (offsets.detach() @ whitener).square().mean(dim=1)
+        distance = distance + _BLUR**2 * whitener.square().sum(dim=0).mean()
+        shape = distance / 2 - 2 * self.log_scales.mean()  # the negative log likelihood, for each value
+        usual = (distance.detach().log() - self.usual).square()
+        return offsets.square().mean(dim=1) + typical * (shape + usual)

@@ -82,6 +82,7 @@ def test_without_speed_or_bearing_the_starter_vouches_for_nothing(starter):
 
 def test_test_signals_are_unknown(starter):
     windows = [np.sin(2 * np.pi * 50 * SECONDS), SECONDS > 0.3, SECONDS[4000] == SECONDS]
+    windows += list(np.random.default_rng(0).standard_normal((8, 8192)))
     assert {each.state for each in diagnose(starter, windows)} == {"unknown"}
 
 

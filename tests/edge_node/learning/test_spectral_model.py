@@ -32,7 +32,12 @@ def share(model, recording, **wanted):
     )
 
 
-def test_novelty_learns_a_thin_cloud_and_its_limit():
+def noisy(recording):
+    noise = np.random.default_rng(0).standard_normal(len(recording.samples), np.float32)
+    return replace(recording, samples=recording.samples + recording.samples.std() * noise)
+
+
+def test_novelty_learns_a_thin_cloud_and_its_usual_distance():
     generator = torch.Generator().manual_seed(0)
 
     def cloud(count):
@@ -47,9 +52,9 @@ def test_novelty_learns_a_thin_cloud_and_its_limit():
         optimiser.zero_grad()
         novelty.loss(cloud(256), groups).mean().backward()
         optimiser.step()
-    assert 0 < (novelty(cloud(256), groups) > 0).float().mean() < 0.05
-    along, across = novelty(1 + torch.tensor([[1.0] * 6, [0.5, -0.5] * 3]), groups[:2])
-    assert along < 0 < across
+    assert abs(novelty(cloud(256)).mean()) < 0.1
+    along, across = novelty(1 + torch.tensor([[1.0] * 6, [0.5, -0.5] * 3]))
+    assert along < 0 and across > 1
 
 
 def test_plants_that_share_no_class_learn_what_is_unknown():
@@ -59,6 +64,15 @@ def test_plants_that_share_no_class_learn_what_is_unknown():
         assert share(model, demo_stream(label, 20, 1), label=label) == 1
         assert share(model, demo_stream(label, 20, 1), state="unknown") <= 0.1
     assert share(model, demo_stream("outer_race", 20, 1), state="unknown") == 1
+    for label in known:  # noise was trained on, so it is nothing new
+        assert share(model, noisy(demo_stream(label, 20, 1)), label=label, state="unknown") <= 0.2
+
+
+def test_classes_that_overlap_are_not_unknown():
+    twins = [replace(demo_stream("chipped_tooth", 30, seed), label=f"tooth {seed}") for seed in (0, 1)]
+    model = federate([demo_stream("healthy", 30, 0), *twins], rounds=100)
+    found = diagnose(model, demo_stream("chipped_tooth", 20, 2))
+    assert np.mean([each.state == "fault" for each in found]) >= 0.85
 
 
 @pytest.fixture(scope="module")
@@ -78,6 +92,13 @@ def test_bands_name_a_fault_without_lines_on_the_machine_that_they_know(lineless
 @pytest.mark.parametrize("change", [{"bearing": Bearing(13, 3.5, 25.6)}, {"shaft_hz": 14.75}])
 def test_bands_do_not_condemn_a_stranger_that_sounds_the_same(lineless, change):
     assert share(lineless, replace(demo_stream("eccentric_gear", 10, 1), **change), label="Normal") >= 0.9
+
+
+def test_lines_decide_on_a_stranger_with_the_same_bearing_and_speed(lineless):
+    for label, meant in (("eccentric_gear", "Normal"), ("outer_race", "outer_race")):
+        own = demo_stream(label, 10, 1)
+        other = replace(own, samples=np.diff(own.samples, 3))  # through another structure
+        assert share(lineless, other, label=meant) >= 0.9
 
 
 def test_lines_carry_over_to_another_speed(lineless):
