@@ -3,7 +3,6 @@
 Memory is what NumPy and Python allocate. Pages of the mapped recordings are the system's to drop.
 """
 
-import argparse
 import tempfile
 import time
 import tracemalloc
@@ -12,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import torch
 
+from benchmarks.report import figure, not_run, parser_for
 from edge_node.learning.learner import Learner
 from edge_node.learning.plan import Plan, make_plan
 from edge_node.machinery import Bearing, Recording
@@ -32,46 +32,55 @@ def recordings(folder: Path, minutes: int) -> list[Recording]:
     return held
 
 
-def seconds(plan: Plan, held: list[Recording], device: str = "cpu") -> float:
-    """For one plant's updates and steps over the whole plan."""
-    started = time.perf_counter()
+def rounds_s(plan: Plan, held: list[Recording], device: str = "cpu") -> list[float]:
+    """For each of one plant's rounds: its update and the step. The first includes setting up."""
+    times = [time.perf_counter()]
     learner = Learner(plan, held, 0, device)
     state = learner.start_state(0)
     for step in range(plan.rounds):
         state = learner.step(state, learner.update(state).astype(float), step)
-    return time.perf_counter() - started
+        times.append(time.perf_counter())
+    return np.diff(times).tolist()
+
+
+def growth(folder: Path, sizes: list[int]) -> None:
+    for minutes in sizes:
+        held = recordings(folder, minutes)
+        seconds = sum(rounds_s(make_plan("abc"), held))
+        tracemalloc.start()  # in a run of its own, as tracing is slow
+        rounds_s(make_plan("abc"), held)
+        note = f"arrays peak at {tracemalloc.get_traced_memory()[1] / 1e6:.0f} MB"
+        tracemalloc.stop()
+        figure(f"training on {minutes} minutes of recordings", seconds, "s", note=note)
+
+
+def gpu(folder: Path) -> None:
+    if not torch.cuda.is_available():
+        not_run("training on a GPU", "torch finds no CUDA device")
+        return
+    held = recordings(folder, 3)
+    for plan in (
+        make_plan("abc", "refl", "spectral", rounds=100),
+        make_plan("abc", "refl", "cnn", rounds=300),
+        make_plan("abc", "fscl", "gaf-densenet121", rounds=3, max_windows=64),
+    ):
+        # FSCL's second round is the first with its full loss, and so still sets up.
+        ours, cpu = (1e3 * np.median(rounds_s(plan, held, device)[2:]) for device in ("cuda", "cpu"))
+        peer = f"CPU on {torch.get_num_threads()} threads", cpu
+        figure(
+            f"a {plan.recipe} round of {plan.model} on a GPU", ours, "ms", peer, torch.cuda.get_device_name()
+        )
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
+    parser = parser_for(__doc__)
     parser.add_argument(
-        "--minutes", type=int, nargs="+", default=[6, 60, 600], help="600 takes 3.8 GB of disk"
+        "--minutes", type=int, nargs="*", default=[6, 60, 600], help="600 takes 3.8 GB of disk"
     )
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        folder, plan, times = Path(name), make_plan("abc"), []
-        for minutes in arguments.minutes:
-            held = recordings(folder, minutes)
-            times.append(seconds(plan, held))
-            tracemalloc.start()  # in a run of its own, as tracing is slow
-            seconds(plan, held)
-            peak = tracemalloc.get_traced_memory()[1]
-            tracemalloc.stop()
-            print(
-                f"{minutes} minutes recorded: {times[-1]:.1f} s to train, {times[-1] / times[0]:.2f} times "
-                f"the first; arrays peak at {peak / 1e6:.0f} MB"
-            )
-        if not torch.cuda.is_available():
-            print("no CUDA device, so no ratio of GPU to CPU")
-            return
-        held = recordings(folder, 3)
-        for plan in (
-            make_plan("abc", "refl", "cnn", rounds=200),
-            make_plan("abc", "fscl", "gaf-densenet121", rounds=2, max_windows=32),
-        ):
-            seconds(plan, held, "cuda")  # loads the kernels
-            cpu, gpu = (seconds(plan, held, device) for device in ("cpu", "cuda"))
-            print(f"{plan.model}: CPU {cpu:.1f} s, GPU {gpu:.1f} s, ratio {cpu / gpu:.1f}")
+    sizes = parser.parse_args().minutes
+    with tempfile.TemporaryDirectory() as folder:
+        growth(Path(folder), sizes)
+        gpu(Path(folder))
 
 
 if __name__ == "__main__":
