@@ -55,6 +55,9 @@ def main() -> None:
     except (InputError, OSError) as error:
         print(f"fedvib: {error}", file=sys.stderr)
         sys.exit(2)
+    except UnicodeEncodeError as error:
+        print(f"fedvib: {error.object[:80]!a} is not UTF-8 text", file=sys.stderr)
+        sys.exit(2)
     except ModuleNotFoundError as error:
         sys.exit(f"fedvib: this command needs {error.name}, which this installation leaves out")
     except KeyboardInterrupt:

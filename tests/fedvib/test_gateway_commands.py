@@ -241,3 +241,8 @@ def test_check_finds_a_dead_influxdb_and_a_broker_that_drops_our_messages(fedvib
         status, text = fedvib("check")
     assert status == 1
     assert re.search("FAIL  InfluxDB: .*cannot be reached.*\nFAIL  plant's broker: .*ACL", text)
+
+
+def test_an_argument_that_is_not_text_is_named(fedvib, store):
+    status, printed = fedvib("models", "approve", "a\udcff")
+    assert (status, printed) == (2, "fedvib: 'a\\udcff' is not UTF-8 text\n")
