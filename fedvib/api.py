@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from edge_node.diagnosis.evidence import Line
-from edge_node.diagnosis.model import Model, State
+from edge_node.diagnosis.model import Diagnosis, Model, State
 from edge_node.diagnosis.screening import QUIET_G, drifts, is_clipped, is_hiss, is_still
 from edge_node.ingest.block import Block
 from edge_node.ingest.channel import PIECE, scaled
@@ -85,6 +85,8 @@ def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> It
             done += len(window.raw)
             end_s = round(stream.start_s + done / stream.rate_hz, 6)
             state, reason = _screened(window.raw, stream, model, found.state)
+            if state == "unknown":
+                reason = reason or _why_unknown(found, stream, bearing)
             shown = found.label, found.confidence, state, found.probabilities, found.evidence
             yield WindowDiagnosis(start_s, end_s, *shown, reason)
 
@@ -104,6 +106,14 @@ def _screened(raw: Samples, stream: Stream, model: Model, state: State) -> tuple
             return "stopped", "too faint for a running machine"
     # A severe fault clips too, so clipping only takes `ok` away.
     return ("unknown", "the signal is clipped") if state == "ok" and is_clipped(raw) else (state, None)
+
+
+def _why_unknown(found: Diagnosis, stream: Stream, bearing: Bearing | None) -> str:
+    if missing := [name for name, fact in (("rpm", stream.shaft_hz), ("bearing", bearing)) if not fact]:
+        return f"no machine that the model knows; give the {' and the '.join(missing)} to read bearing lines"
+    if not any(line.name == "BPFO" for line in found.evidence):
+        return "no machine that the model knows, and at this speed its bearing lines cannot be read"
+    return "the signal is unlike any that the model knows"
 
 
 def _windows(model: Model, stream: Stream) -> Iterator[Window]:

@@ -5,7 +5,9 @@ from collections.abc import Iterable
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
+from edge_node.machinery import plain_label
 from protocol.errors import InputError
 
 _CONFIDENCE_STEPS = 10
@@ -34,7 +36,12 @@ class Evaluation(msgspec.Struct, frozen=True):
 
 
 def evaluate(calls: Iterable[Call], classes: Iterable[str]) -> Evaluation:
-    calls, classes = list(calls), tuple(classes)
+    classes = tuple(classes)
+    meant = {plain_label(name): name for name in classes}  # `Normal` is scored as `healthy`
+    calls = [
+        call if call.truth in classes else replace(call, truth=meant.get(plain_label(call.truth), call.truth))
+        for call in calls
+    ]
     known = [call for call in calls if call.truth in classes]
     if not known:
         raise InputError(f"there is no whole window of any of the model's classes: {', '.join(classes)}")

@@ -10,8 +10,9 @@ import numpy as np
 from edge_node.diagnosis.model import Model
 from edge_node.ingest.manifest import Row, in_turn, read_manifest
 from edge_node.learning.learner import Learner, State
-from edge_node.learning.plan import make_plan
+from edge_node.learning.plan import find_architecture, make_plan
 from edge_node.machinery import HEALTHY, Recording, Samples
+from edge_node.signal.features import feature_set
 from edge_node.signal.windows import cut
 from protocol.errors import InputError
 from simulators.evaluation import Call, Evaluation, evaluate, markdown
@@ -72,8 +73,14 @@ def leaving_out(items: Sequence[Item], left_out: Callable[[Row], bool]) -> Fold:
 
 def by_condition(items: Sequence[Item]) -> list[Fold]:
     conditions = sorted({item.row.condition for item in items if item.row.condition})
-    folds = [leaving_out(items, lambda row, it=each: row.condition == it) for each in conditions]  # type: ignore[misc]
-    return [fold for fold in folds if len(_labels(fold.training)) > 1]
+    folds = []
+    for each in conditions:
+        fold = leaving_out(items, lambda row, it=each: row.condition == it)  # type: ignore[misc]
+        trained = _labels(fold.training)
+        # If its classes were recorded in no other condition, nothing that was left out could be scored.
+        if len(trained) > 1 and any(i.row.condition == each and i.row.label in trained for i in items):
+            folds.append(fold)
+    return folds
 
 
 def by_specimen(items: Sequence[Item]) -> list[Fold]:
@@ -91,6 +98,16 @@ def by_specimen(items: Sequence[Item]) -> list[Fold]:
 
 def _labels(items: Sequence[Item]) -> list[str]:
     return list(dict.fromkeys(str(item.row.label) for item in items))
+
+
+def require_testable(items: Sequence[Item], models: Sequence[str]) -> None:
+    """Or a class would drop out of the mean unseen."""
+    sets = [feature_set(find_architecture(model).features) for model in models]
+    window_s = max(each.window / each.rate_hz for each in sets)
+    testable = _labels([i for i in items if min(i.validation.seconds, i.test.seconds) >= window_s])
+    if short := [label for label in _labels(items) if label not in testable]:
+        least_s = 5 * window_s + 0.05
+        raise InputError(f"{', '.join(short)}: to be split in fifths, a recording must last {least_s:.1f} s")
 
 
 def splits(items: Sequence[Item], other: Sequence[Item] = ()) -> list[Trial]:

@@ -4,7 +4,14 @@ import numpy as np
 
 from edge_node.machinery import Samples
 from edge_node.signal.envelope import POINTS, STEP_HZ
-from edge_node.signal.envelope_lines import CLUES, SPEED_CLUE, SPEED_UNIT, decibels
+from edge_node.signal.envelope_lines import (
+    CLUES,
+    HARMONIC_CLUES,
+    MODULATOR_CLUES,
+    SPEED_CLUE,
+    SPEED_UNIT,
+    decibels,
+)
 from edge_node.signal.features import FeatureSet, Floats
 from edge_node.signal.line import Line
 from edge_node.signal.spectral import KIND, LINES, SHAFT, SHAFT_SPEED, SPECTRAL
@@ -28,7 +35,10 @@ def evidence(features: FeatureSet, x: Samples, shaft_hz: Floats, orders: Floats)
         return [()] * len(x)
     clues = x[:, LINES].reshape(len(x), -1, CLUES)
     db = decibels(
-        2 * np.concatenate([clues[:, :, :3], clues[:, 2:, 6:9], x[:, None, SHAFT][..., :3]], axis=1)
+        2
+        * np.concatenate(
+            [clues[:, :, HARMONIC_CLUES], clues[:, 2:, MODULATOR_CLUES], x[:, None, SHAFT][..., :3]], axis=1
+        )
     )
     ratios = 1 + SPEED_UNIT * np.column_stack([clues[:, [0, 1, 2, 2], SPEED_CLUE], x[:, SHAFT_SPEED]])
     hz = (shaft_hz[:, None] * np.column_stack([orders, np.ones(len(x))]) * ratios)[..., None] * (1, 2, 3)

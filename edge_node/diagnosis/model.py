@@ -97,9 +97,13 @@ class Model:
         started = time.perf_counter()
         speeds, orders = kinematics(shaft_hz, bearings)
         with np.errstate(all="ignore"):
-            low, high = windows.min(axis=1), windows.max(axis=1)
+            quarters = windows.reshape(len(windows), 4, -1)
+            lows, highs = quarters.min(axis=2), quarters.max(axis=2)
+            high = highs.max(axis=1)
+            span = high - lows.min(axis=1)
             # Resampling leaves a stuck sensor's constant with a ripple, hence the relative bound.
-            usable = np.isfinite(high - low) & (high - low > 1e-4 * np.abs(high) + 1e-12)
+            usable = np.isfinite(span) & (span > 1e-4 * np.abs(high) + 1e-12)
+            drops_out = (highs - lows).min(axis=1) < 1e-5 * span
             inputs = self.features(
                 windows if usable.all() else windows[usable], speeds[usable], orders[usable]
             )
@@ -113,13 +117,12 @@ class Model:
             if np.isfinite(chances).all():
                 probabilities = dict(zip(self.classes, chances.tolist(), strict=True))
                 label = self.classes[chances.argmax()]
-                state = "unknown" if strangeness > 0 else _state(label)
+                state: State = "ok" if plain_label(label) == HEALTHY else "fault"
+                # A machine is never silent, so a window with a flat quarter cannot show that it is sound.
+                if strangeness > 0 or (state == "ok" and drops_out[row]):
+                    state = "unknown"
                 diagnoses[row] = Diagnosis(label, probabilities[label], state, probabilities, seen, *times)
         return diagnoses
-
-
-def _state(label: str) -> State:
-    return "ok" if plain_label(label) == HEALTHY else "fault"
 
 
 def _read_metadata(entries: dict[str, str]) -> _Metadata:

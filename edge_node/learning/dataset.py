@@ -15,6 +15,21 @@ from edge_node.signal.windows import cut, raw_length
 
 KEPT_SAMPLES = 2**25  # 128 MB stays resampled in memory; the rest is resampled a window at a time
 CHUNK = 256  # windows that are held at once
+_PIECE = 1 << 18  # samples
+
+
+def _unbroken(recording: Recording, least: int) -> list[Recording]:
+    """Its stretches of at least so many finite samples, as a single other one would spoil a gradient."""
+    samples, start, stretches = recording.samples, 0, []
+    for at in range(0, len(samples), _PIECE):
+        if len(gaps := at + np.flatnonzero(~np.isfinite(samples[at : at + _PIECE]))):
+            starts = np.append(start, gaps[:-1] + 1)
+            stretches += np.column_stack([starts, gaps])[gaps - starts >= least].tolist()
+            start = gaps[-1] + 1
+    stretches.append([start, len(samples)])
+    return [
+        replace(recording, samples=samples[start:end]) for start, end in stretches if end - start >= least
+    ]
 
 
 class Dataset:
@@ -29,10 +44,14 @@ class Dataset:
                 self.left_out[f"the label {recording.label!r} is not one of the model's classes"] += 1
             elif recording.rate_hz < features.min_rate_hz:
                 self.left_out[f"sampled below {features.min_rate_hz:g} Hz"] += 1
-            elif len(recording.samples) < raw_length(features.window, features.rate_hz, recording.rate_hz):
+            elif len(recording.samples) < (
+                least := raw_length(features.window, features.rate_hz, recording.rate_hz)
+            ):
                 self.left_out[f"shorter than a window of {features.window / features.rate_hz:.3g} s"] += 1
+            elif stretches := _unbroken(recording, least):
+                self._recordings += stretches
             else:
-                self._recordings.append(recording)
+                self.left_out["every window has a sample that is missing or infinite"] += 1
         usable = self._recordings
         # At the model's rate. A window's worth at the sensor's rate may round to just under a window.
         lengths = [len(r.samples) * features.rate_hz // r.rate_hz for r in usable]

@@ -14,6 +14,7 @@ from edge_node.signal.features import Floats
 FAULTS = ("inner_race", "outer_race", "ball")
 CLUES = 26  # numbers that describe one fault's lines
 # The first nine are half the levels of three harmonics, of their sidebands, and of the modulator's harmonics.
+HARMONIC_CLUES, SIDEBAND_CLUES, MODULATOR_CLUES = slice(0, 3), slice(3, 6), slice(6, 9)
 SPEED_CLUE, SPEED_UNIT = 9, 1 / 15  # where the lines were found: ratio = 1 + clue × unit
 
 _NOISE_LEVEL = 1.2
@@ -36,6 +37,7 @@ _OF_LINE, _OF_MODULATOR, _SLIP_HZ = np.array(
     ],
     np.float32,
 ).T.copy()
+_PARTS = slice(6), slice(6, 9), slice(9, 45), slice(45, None)  # those four, in turn
 _EIGHTHS = np.full(8, 1 / 8, np.float32)
 _COMB, _SHAFT_COMB = _RATIOS[:, None] * _HARMONICS, _RATIOS[:, None] * _SHAFT_HARMONICS
 _ERRORS = abs(_RATIOS - 1)
@@ -110,8 +112,9 @@ def find_faults(levels: Levels, shaft: Shaft, orders: Samples) -> Samples:
     modulator_hz[:, 2] *= orders[:, 3]
     hz = line_hz[..., None] * _OF_LINE + modulator_hz[..., None] * _OF_MODULATOR + _SLIP_HZ
     halves = read(envelope, abs(hz)) / 2
-    sidebands = halves[..., 9:45].reshape(count, -1, 3, 4, 3).max(axis=2)  # [window, fault, side, harmonic]
-    between = halves[..., 45:].reshape(count, len(FAULTS), -1, 8) @ _EIGHTHS
+    harmonics, modulator, sidebands, between = (halves[..., part] for part in _PARTS)
+    sidebands = sidebands.reshape(count, -1, 3, 4, 3).max(axis=2)  # [window, fault, side, harmonic]
+    between = between.reshape(count, len(FAULTS), -1, 8) @ _EIGHTHS
 
     multiple = np.maximum(np.rint(line_hz / shaft_hz), 1)
     off_shaft_hz, slip = abs(line_hz - multiple * shaft_hz), ratio - shaft.ratio[:, None]
@@ -133,5 +136,5 @@ def find_faults(levels: Levels, shaft: Shaft, orders: Samples) -> Samples:
         (envelope[:, 6:].max(axis=1, keepdims=True) / 2 - 1).repeat(len(FAULTS), axis=1),
         np.log(line_hz / 100) / 2,
     ]
-    plain = halves[..., :3], (sidebands[:, :, 0] + sidebands[:, :, 1]) / 2, halves[..., 6:9]
-    return np.concatenate([*plain, np.array(doubts).transpose(1, 2, 0), halves[..., 3:6]], axis=2)
+    plain = harmonics[..., :3], (sidebands[:, :, 0] + sidebands[:, :, 1]) / 2, modulator
+    return np.concatenate([*plain, np.array(doubts).transpose(1, 2, 0), harmonics[..., 3:]], axis=2)

@@ -68,9 +68,7 @@ def spall(
     heights = load_zone(seconds, shaft_hz * (orders.cage if fault == "ball" else 1), zone, rng)
     if fault == "ball":
         heights[rng.integers(2) :: 2] *= rng.uniform(0.3, 1)  # it strikes the two races in turn,
-        heights *= load_zone(
-            seconds, rng.uniform(0.5, 4), rng.uniform(0, 1.5), rng
-        )  # and spins off the track
+        heights *= load_zone(seconds, rng.uniform(0.5, 4), rng.uniform(0, 1.5), rng)  # and spins off track
     return seconds, heights * rng.lognormal(0, rng.uniform(0.1, 0.7), len(seconds))
 
 

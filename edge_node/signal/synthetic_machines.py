@@ -40,6 +40,9 @@ def random_machine(label: str, rng: Generator) -> Recording:
         shaft_hz = 2 * mains_hz / orders[rng.integers(3)] * rng.uniform(0.93, 1.07)
         kinds[:1] = ["hum"]
     sources = [(_harmless(kind, shaft_hz, mains_hz, rng), rng.uniform(-8, 18)) for kind in kinds]
+    if rng.random() < 0.08:  # a pump or fan, whose count of vanes is close to a fault's order
+        vanes = round(min(orders[:3], key=lambda order: abs(round(order) / order - 1) * rng.uniform(0.2, 1)))
+        sources[:1] = [(_flow(vanes * shaft_hz, rng), rng.uniform(-3, 18))]
     if label != HEALTHY:
         least_db = max([-3, *(db - 6 for _, db in sources)])
         sources.append((_fault(label, shaft_hz, orders, rng), least_db + 22 * rng.random() ** 1.5))
@@ -130,6 +133,12 @@ def _harmless(kind: str, shaft_hz: float, mains_hz: float, rng: Generator) -> Sa
     return _force(seconds.ravel(), heights.ravel(), rate_hz * count, rng, rough)
 
 
+def _flow(passes_hz: float, rng: Generator) -> Samples:
+    """Turbulence, which swells as each vane passes."""
+    swell = load_zone(np.arange(WINDOW) / RATE_HZ, passes_hz, _log_uniform(rng, 0.2, 4), rng)
+    return (swell * rng.standard_normal(WINDOW)).astype(np.float32)
+
+
 def _colour(rng: Generator) -> Samples:
     """The gain of the path to the sensor: a random walk in dB, with peaks and dips."""
     knots = rng.integers(6, 40)
@@ -144,9 +153,7 @@ def _tones(shaft_hz: float, mains_hz: float, rng: Generator) -> tuple[Floats, Fl
     harmonics, sides = np.arange(1, 13), np.arange(-3, 4)
     hz = [shaft_hz * harmonics, mains_hz * np.array([1, 2, 3, 6])]
     db = [rng.uniform(-10, 40) - harmonics * rng.uniform(0.5, 5) + rng.normal(0, 7, 12), rng.normal(5, 12, 4)]
-    if (
-        rng.random() < 0.4
-    ):  # a quiet machine is mostly tones: high shaft harmonics, and lines of no known cause
+    if rng.random() < 0.4:  # a quiet machine is mostly tones: high harmonics, and lines of no known cause
         hz += [shaft_hz * rng.integers(4, 100, 40), _log_uniform(rng, 50, 5000, 20)]
         db.append(rng.normal(rng.uniform(5, 20), 7, 60))
     for _ in range(rng.integers(4)):

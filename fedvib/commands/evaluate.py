@@ -28,7 +28,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("training").add_argument
     add("--test", type=Path, metavar="MANIFEST", help="with --splits: another data set to test on")
     add("--train", action="append", choices=MODELS, help="(default: spectral, and also cnn with --table)")
-    add("--seeds", type=int, choices=range(1, 101), default=3, metavar="N", help="(default: 3)")
+    add("--seeds", type=int, default=3, metavar="N", help="(default: 3)")
     add("--only", action="append", metavar="TEXT", help="only the rows whose title holds this text")
     add("--rounds", type=int, metavar="N", help="(default: the model's own)")
     add("--out", type=Path, default=Path("evaluation"), metavar="DIR", help="(default: evaluation)")
@@ -42,9 +42,11 @@ def run(arguments: argparse.Namespace) -> int:
     if arguments.test and not (arguments.splits and arguments.data):
         raise InputError("--test goes with a manifest and --splits")
     if (trains and arguments.json) or (
-        not trains and (arguments.train or arguments.rounds or arguments.only)
+        not trains and (arguments.train or arguments.rounds is not None or arguments.only)
     ):
         raise InputError("--train, --only and --rounds need --splits, --fgsm or --table; --json takes none")
+    if not 1 <= arguments.seeds <= 100:
+        raise InputError("--seeds must be from 1 to 100")
     notes = []
 
     def skipped(note: str) -> None:
@@ -96,7 +98,15 @@ def _score(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str
 def _train(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str:
     from fedvib.progress import stages
     from simulators import evaluation_fgsm as fgsm
-    from simulators.evaluation_splits import Trainer, load, runs, splits, standard_trials, table
+    from simulators.evaluation_splits import (
+        Trainer,
+        load,
+        require_testable,
+        runs,
+        splits,
+        standard_trials,
+        table,
+    )
 
     models = list(dict.fromkeys(arguments.train or ["spectral", *["cnn"] * bool(arguments.table)]))
     seeds, done = arguments.seeds, count(1)
@@ -104,6 +114,7 @@ def _train(arguments: argparse.Namespace, skipped: Callable[[str], None]) -> str
         trials = standard_trials(arguments.table, skipped)
     else:
         items = load(arguments.data, skipped)
+        require_testable(items, models)
         trials = splits(items, load(arguments.test, skipped) if arguments.test else ())
     trials = [trial for trial in trials if any(text in trial.title for text in arguments.only or [""])]
     if not trials:

@@ -149,3 +149,16 @@ def test_only_what_is_needed_is_imported():
         assert not {"torch", "scipy.signal", "scipy.stats", "h5py", "rich"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], check=True)
+
+
+@pytest.mark.parametrize(
+    ("facts", "reason"),
+    [
+        ({}, "give the rpm and the bearing"),
+        ({"rpm": 1500}, "give the bearing"),
+        ({"rpm": 100, "bearing": "6205"}, "at this speed"),
+        ({"rpm": 1500, "bearing": "6205"}, "unlike any"),
+    ],
+)
+def test_an_unknown_window_says_why(facts, reason):
+    assert all(reason in window.reason for window in fedvib.diagnose(NOISE, 25_600, **facts))

@@ -12,7 +12,15 @@ from protocol.errors import InputError
 from simulators import evaluation_splits
 from simulators.evaluation import Call, evaluate, markdown
 from simulators.evaluation_fgsm import attack, choose, sweep
-from simulators.evaluation_splits import Trainer, by_condition, by_specimen, load, splits, table
+from simulators.evaluation_splits import (
+    Trainer,
+    by_condition,
+    by_specimen,
+    load,
+    require_testable,
+    splits,
+    table,
+)
 from simulators.machines import write_demo_data
 
 
@@ -34,6 +42,21 @@ def test_scores_worked_by_hand():
     assert scores.calibration_error == pytest.approx(0.8 * 0.2 + 0.2 * 0.4)
     with pytest.raises(InputError, match="x, y"):
         evaluate(calls, ["x", "y"])
+
+
+def test_another_word_for_healthy_is_scored_as_healthy():
+    calls = [Call("Normal", "ball", 0.9, "fault"), Call("ball", "ball", 0.9, "fault")]
+    assert evaluate(calls, ["healthy", "ball"]).recall == {"healthy": 0, "ball": 1}
+
+
+def test_a_split_that_could_score_nothing_is_not_made(items):
+    third = [item._replace(row=replace(item.row, label="other")) for item in items[:1]]
+    assert not by_condition([i._replace(row=replace(i.row, condition=i.row.label)) for i in items + third])
+    require_testable(items, ["spectral"])
+    short = [i._replace(test=i.test.part(0, 0.1)) if i.row.label == "healthy" else i for i in items]
+    require_testable(short, ["cnn"])
+    with pytest.raises(InputError, match=r"^healthy: .* 3\.5 s"):
+        require_testable(short, ["cnn", "spectral"])
 
 
 def test_a_label_cannot_break_the_table():

@@ -27,7 +27,7 @@ from edge_node.learning.models.spectral_lines import (
     verdict,
 )
 from edge_node.learning.models.spectral_novelty import Novelty
-from edge_node.signal.envelope_lines import FAULTS
+from edge_node.signal.envelope_lines import FAULTS, HARMONIC_CLUES, MODULATOR_CLUES, SIDEBAND_CLUES
 from edge_node.signal.spectral import BANDS, FLOOR, KIND, KINDS, MODULATION, ORDERS, SHAFT, SPECTRAL, SPREAD
 
 _HIDDEN, _FLOOR_BANDS = 36, 16
@@ -60,8 +60,9 @@ class Bands(Network):
             x[:, SPREAD.start : ORDERS.stop],
             2 * x[:, MODULATION],
             x[:, SHAFT],
-            clues[..., :5].flatten(1),  # three harmonics, and two of their sidebands
-            clues[..., 6:8].flatten(1),  # two harmonics of the modulator
+            clues[..., HARMONIC_CLUES].flatten(1),
+            clues[..., SIDEBAND_CLUES][..., :2].flatten(1),
+            clues[..., MODULATOR_CLUES][..., :2].flatten(1),
             (speed > 0.5) * (speed - 44) / 2.5,  # about 0 at 2,200 rpm
         ]
         # All layers share one learning rate, so the factors here and in `classify` set each one's pace.

@@ -22,7 +22,7 @@ from edge_node.signal.spectral import FLOOR, KIND, LINES, ORDERS, SPECTRAL, SPRE
 from protocol.errors import InputError
 
 _HIDDEN = 24
-_FAR = 1.8  # real machines reach 1.5, and a sine or a sweep starts here
+_FAR = 1.8  # real machines reach 1.5, and a pure sine or sweep starts here
 _FLAT = -1.75  # white noise gives −2: log √(1/53), for bands of 53 bins
 
 
@@ -110,11 +110,6 @@ DEFAULTS = {
     "adversarial_share": 0.4,
     "epsilon": 0.03,
 }
-EPOCH_DEFAULTS = {
-    "rounds": 160,
-    "batch": 128,
-    "learning_rate": 0.02,
-    "weight_decay": 0.02,
-    "windows_per_s": 4.0,
-}
+# At a higher rate each plant's `Novelty` settles on its own windows, and the mean of them all fits none.
+EPOCH_DEFAULTS = {"rounds": 140, "batch": 128, "learning_rate": 0.0015, "windows_per_s": 4.0}
 ARCHITECTURE = Architecture("spectral-lines", SPECTRAL.name, Lines, DEFAULTS, EPOCH_DEFAULTS, Examples)

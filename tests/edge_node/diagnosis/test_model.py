@@ -9,6 +9,7 @@ from edge_node.ingest.manifest import read_manifest
 from edge_node.machinery import Bearing
 from edge_node.signal.windows import cut
 from protocol.errors import InputError
+from simulators.machines import demo_stream
 
 SECONDS = np.arange(8192) / 12_000
 BEARING = Bearing.parse("6205")
@@ -84,6 +85,12 @@ def test_test_signals_are_unknown(starter):
     windows = [np.sin(2 * np.pi * 50 * SECONDS), SECONDS > 0.3, SECONDS[4000] == SECONDS]
     windows += list(np.random.default_rng(0).standard_normal((8, 8192)))
     assert {each.state for each in diagnose(starter, windows)} == {"unknown"}
+
+
+def test_a_window_that_drops_out_is_never_ok(starter):
+    sound = demo_stream("healthy", 1, 0).samples[:8192]
+    found = diagnose(starter, [sound, sound * (SECONDS < 0.45)], 29.5)
+    assert [each.state for each in found] == ["ok", "unknown"]
 
 
 def test_a_dead_sensor_is_never_healthy_and_spoils_no_other_window(starter):

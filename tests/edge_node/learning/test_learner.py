@@ -109,6 +109,18 @@ def test_a_new_job_starts_from_the_last_weights_with_a_fresh_optimiser(tones):
         Learner(make_plan("ab", "refl", "cnn"), [], 0).start_state(0, weights_from=last)
 
 
+def test_missing_samples_cost_only_their_own_windows(tones, caplog):
+    plan, holed = make_plan("ab", model="cnn"), tones[0].samples.copy()
+    holed[[5000, 5001, 5500]] = np.nan, np.inf, np.nan
+    learner = Learner(plan, [replace(tones[0], samples=holed), replace(tones[1], samples=holed * np.nan)], 0)
+    assert all(np.isfinite(learner.update(learner.start_state(0))).all() for _ in range(5))
+    assert learner.left_out.total() == 1 and "missing or infinite" in caplog.text
+    whole, kept = (
+        len(learner.features_of([replace(tones[0], samples=s)])[1]) for s in (tones[0].samples, holed)
+    )
+    assert whole - 2 <= kept < whole
+
+
 def test_unusable_recordings_are_left_out_and_named(tones, caplog):
     unusable = [
         tones[2],
