@@ -32,6 +32,7 @@ from edge_node.signal.spectral import BANDS, FLOOR, KIND, KINDS, MODULATION, ORD
 
 _HIDDEN, _FLOOR_BANDS = 36, 16
 _SMOOTHING = 0.05  # of labels: it gathers each class tightly, which helps in noise and at a new speed
+_SHARPENING = 2.5  # smoothing and jitter leave the logits too doubtful; chosen on validation windows
 # Logarithms of one squared distance over another.
 _CLEARLY_NEARER = -0.9
 _ANOTHER_MACHINE = 2.0  # a new bearing in a known machine stays under this
@@ -109,10 +110,7 @@ class Bands(Network):
     def serve(self, x: Tensor) -> tuple[Tensor, Tensor]:
         v = self.represent(x)
         logits = self.classify(v)
-        smooth, strangeness = verdict(logits, self.strangeness(x, v, logits)[0])
-        # Take out what smoothing put in, but keep the order of the classes that are left with nothing.
-        sharp = (smooth - _SMOOTHING / self.output.out_features).clamp(min=0) + smooth / 1000
-        return sharp / sharp.sum(dim=1, keepdim=True), strangeness
+        return verdict(_SHARPENING * logits, self.strangeness(x, v, logits)[0])
 
 
 class BandsAndLines(Network):
