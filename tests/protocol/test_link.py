@@ -65,6 +65,8 @@ def test_a_refusal_is_not_a_connection(tmp_path):
 
 
 def test_a_refused_subscription_is_named(caplog):
+    caplog.set_level("ERROR", "protocol.link")  # `fedvib check` quietens it
+
     def refuse_the_second(server):
         with server.accept()[0] as wire:
             wire.recv(1000)
