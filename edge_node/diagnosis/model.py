@@ -2,7 +2,8 @@
 
 import hashlib
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, partial
 from pathlib import Path
 from typing import Annotated, Literal, Self
 
@@ -31,9 +32,15 @@ class Diagnosis(msgspec.Struct, frozen=True):
     confidence: float
     state: State
     probabilities: dict[str, float]
-    evidence: tuple[Line, ...]
     features_s: float
     inference_s: float
+    _lines: Callable[[], list[tuple[Line, ...]]] = lambda: [()]
+    _row: int = 0
+
+    @property
+    def evidence(self) -> tuple[Line, ...]:
+        """Worked out for its whole batch when first asked for, which a gateway seldom does."""
+        return self._lines()[self._row]
 
 
 class _Version(msgspec.Struct):
@@ -104,16 +111,17 @@ class Model:
             # Resampling leaves a stuck sensor's constant with a ripple, hence the relative bound.
             usable = np.isfinite(span) & (span > 1e-4 * np.abs(high) + 1e-12)
             drops_out = (highs - lows).min(axis=1) < 1e-5 * span
-            inputs = self.features(
-                windows if usable.all() else windows[usable], speeds[usable], orders[usable]
-            )
-        lines = evidence(self.features, inputs, speeds[usable], orders[usable])
+            if not usable.all():
+                windows, speeds, orders = windows[usable], speeds[usable], orders[usable]
+            inputs = self.features(windows, speeds, orders)
         featured = time.perf_counter()
-        outputs = self._session.run(["probabilities", "strangeness"], {"features": inputs}) if lines else ()
+        names = ["probabilities", "strangeness"]
+        outputs = self._session.run(names, {"features": inputs}) if len(inputs) else ()
         times = featured - started, time.perf_counter() - featured
-        diagnoses = [Diagnosis(SENSOR_FAULT, 0.0, SENSOR_FAULT, dict.fromkeys(self.classes, 0.0), (), *times)]
-        diagnoses *= len(windows)
-        for row, seen, chances, strangeness in zip(np.flatnonzero(usable), lines, *outputs, strict=True):
+        lines = cache(partial(evidence, self.features, inputs, speeds, orders))
+        diagnoses = [Diagnosis(SENSOR_FAULT, 0.0, SENSOR_FAULT, dict.fromkeys(self.classes, 0.0), *times)]
+        diagnoses *= len(usable)
+        for at, (row, chances, strangeness) in enumerate(zip(usable.nonzero()[0], *outputs, strict=True)):
             if np.isfinite(chances).all():
                 probabilities = dict(zip(self.classes, chances.tolist(), strict=True))
                 label = self.classes[chances.argmax()]
@@ -121,7 +129,9 @@ class Model:
                 # A machine is never silent, so a window with a flat quarter cannot show that it is sound.
                 if strangeness > 0 or (state == "ok" and drops_out[row]):
                     state = "unknown"
-                diagnoses[row] = Diagnosis(label, probabilities[label], state, probabilities, seen, *times)
+                diagnoses[row] = Diagnosis(
+                    label, probabilities[label], state, probabilities, *times, lines, at
+                )
         return diagnoses
 
 

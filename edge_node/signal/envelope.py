@@ -22,6 +22,8 @@ _TAPER = np.minimum(1, 20 * np.hanning(WINDOW)).astype(np.float32)
 _ENVELOPE_TAPER = np.minimum(1, 8 * np.hanning(2 * _WIDTH)).astype(np.float32)  # nearly flat: sharp lines
 _ENVELOPE_MEAN = _ENVELOPE_TAPER / _ENVELOPE_TAPER.sum()
 _BLOCK_MEAN = np.full(_BLOCK, 1 / _BLOCK, np.float32)
+# A block's points from its mean and its two neighbours', by straight lines between their centres.
+_RAMPS = np.maximum(0, 1 - abs(np.arange(_BLOCK) / _BLOCK - [[-0.5], [0.5], [1.5]])).astype(np.float32)
 
 
 class Spectra(NamedTuple):
@@ -58,13 +60,11 @@ def spectra(windows: Samples) -> Spectra:
 
 def _floor(power: Samples) -> Samples:
     """The mean of the noise under the lines, from geometric means, which a few lines hardly move."""
-    ramps = _ramps(power.shape[-1])
-    blocks = np.log(power).reshape(-1, len(ramps), _BLOCK) @ _BLOCK_MEAN
-    return np.exp((blocks + np.euler_gamma) @ ramps).reshape(power.shape)  # E[log p] = log E[p] − γ
+    blocks = np.log(power).reshape(-1, power.shape[-1] // _BLOCK, _BLOCK) @ _BLOCK_MEAN
+    threes = (blocks + np.euler_gamma).take(_neighbours(blocks.shape[1]), axis=1)  # E[log p] = log E[p] − γ
+    return np.exp(threes.reshape(-1, 3) @ _RAMPS).reshape(power.shape)
 
 
 @cache
-def _ramps(points: int) -> Samples:
-    """The matrix that joins blocks' centres by straight lines."""
-    centres = np.arange(_BLOCK / 2, points, _BLOCK)
-    return np.array([np.interp(np.arange(points), centres, row) for row in np.eye(len(centres))], np.float32)
+def _neighbours(blocks: int) -> np.ndarray:
+    return (np.arange(blocks)[:, None] + (-1, 0, 1)).clip(0, blocks - 1)
