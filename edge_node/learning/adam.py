@@ -20,7 +20,9 @@ def adam_size(parameters: int) -> int:
     return 2 * parameters + 2
 
 
-def adam_step(weights: Vector, memory: Vector, gradient: Vector, rate: float, settings: Training) -> None:
+def adam_step(
+    weights: Vector, memory: Vector, gradient: Vector, rate: float | Vector, settings: Training
+) -> None:
     """Change `weights` and `memory` in place. The numbers are those of REFL's equations."""
     count, beta1, beta2 = len(weights), settings.beta1, settings.beta2
     first, second = memory[: count + 1], memory[count + 1 :]

@@ -17,7 +17,7 @@ _COLUMNS = {title: percent(name) for title, name in (_METRICS | {"AUC": "auc", "
 # Sized so that a run takes seconds on one core. Other models train at their own defaults.
 _SIZES: dict[str, dict[str, Any]] = {
     "gaf-small": {"rounds": 10, "windows_per_s": 2.0, "test_hop": 250},
-    "spectral": {"rounds": 20, "windows_per_s": 3.0, "learning_rate": 0.02, "test_hop": 704},
+    "spectral": {"rounds": 20, "windows_per_s": 3.0, "weight_decay": 0.0, "test_hop": 704},
 }
 
 

@@ -19,6 +19,10 @@ class Network(nn.Module):
     buffer with `persistent=False`, which is not sent.
     """
 
+    def local_pace(self, name: str) -> float:
+        """The share of the learning rate that this parameter takes in local epochs."""
+        return 1.0
+
     def represent(self, x: Tensor) -> Tensor:
         """(n, *shape) features to the (n, d) vectors v that FSCL compares."""
         raise NotImplementedError

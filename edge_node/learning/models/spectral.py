@@ -52,6 +52,10 @@ class Bands(Network):
         )  # each class as recorded, and with added noise
         self.usual_nearness = nn.Parameter(torch.zeros(len(classes)))
 
+    def local_pace(self, name: str) -> float:
+        """At full pace each plant's `Novelty` would settle on its own windows, and their mean fit none."""
+        return 0.07 if "novelty" in name or "usual" in name else 1.0
+
     def represent(self, x: Tensor) -> Tensor:
         clues, speed = by_fault(x), x[:, KIND][:, 2:]
         inputs = [
@@ -122,6 +126,9 @@ class BandsAndLines(Network):
         self.bands = Bands(classes)
         self.recorded = nn.Parameter(torch.zeros(3 * KINDS))
         self._widths = [len(classes), 1, _HIDDEN]
+
+    def local_pace(self, name: str) -> float:
+        return self.bands.local_pace(name)
 
     def _familiarity(self, kinds: Tensor) -> Tensor:
         """(n, 3) logits that training saw such a BPFI, such a BPFO and such a speed."""

@@ -110,6 +110,11 @@ DEFAULTS = {
     "adversarial_share": 0.4,
     "epsilon": 0.03,
 }
-# At a higher rate each plant's `Novelty` settles on its own windows, and the mean of them all fits none.
-EPOCH_DEFAULTS = {"rounds": 140, "batch": 128, "learning_rate": 0.0015, "windows_per_s": 4.0}
+EPOCH_DEFAULTS = {
+    "rounds": 140,
+    "batch": 128,
+    "learning_rate": 0.02,
+    "weight_decay": 0.02,
+    "windows_per_s": 4.0,
+}
 ARCHITECTURE = Architecture("spectral-lines", SPECTRAL.name, Lines, DEFAULTS, EPOCH_DEFAULTS, Examples)

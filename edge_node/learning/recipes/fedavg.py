@@ -1,8 +1,10 @@
 """FedAvg (McMahan et al.): local epochs of Adam, then w = Σ (n_k / n)·w_k."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
+import torch
 from torch import Tensor
 
 from edge_node.learning.adam import adam_size, adam_step
@@ -16,6 +18,14 @@ class FedAvg(Recipe):
     @classmethod
     def defaults(cls, architecture: Architecture) -> dict[str, Any]:
         return super().defaults(architecture) | {"rounds": 30, **architecture.epoch_defaults}
+
+    @cached_property
+    def _paces(self) -> Tensor:
+        network = self.replica.network
+        paces = [
+            torch.full_like(p, network.local_pace(name)).flatten() for name, p in network.named_parameters()
+        ]
+        return torch.cat(paces)
 
     def weight(self) -> int:
         return self.replica.plan.sample_count(self.replica.dataset.seconds)
@@ -33,10 +43,11 @@ class FedAvg(Recipe):
         x, y = self.replica.draw(self.weight())
         gradient = self.objective(x, y)
         moments = weights.new_zeros(adam_size(len(weights)))
+        rates = rate * self._paces
         batches = max(1, round(self.weight() / settings.batch))  # of even size, so none is a lone window
         for _ in range(settings.local_epochs):
             for rows in self.replica.shuffled(len(x)).tensor_split(batches):
-                adam_step(weights, moments, gradient(rows), rate, settings)
+                adam_step(weights, moments, gradient(rows), rates, settings)
         return weights - start
 
 

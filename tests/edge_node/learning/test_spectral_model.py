@@ -8,6 +8,7 @@ from edge_node.diagnosis.model import Model
 from edge_node.learning.learner import Learner
 from edge_node.learning.models.spectral_novelty import Novelty
 from edge_node.learning.plan import make_plan
+from edge_node.learning.replica import build_network
 from edge_node.machinery import Bearing
 from edge_node.signal.windows import cut
 from simulators.in_memory import train
@@ -66,6 +67,16 @@ def test_plants_that_share_no_class_learn_what_is_unknown():
     assert share(model, demo_stream("outer_race", 20, 1), state="unknown") == 1
     for label in known:  # noise was trained on, so it is nothing new
         assert share(model, noisy(demo_stream(label, 20, 1)), label=label, state="unknown") <= 0.2
+
+
+def test_local_epochs_move_novelty_slowly():
+    plan = make_plan(["healthy", "chipped_tooth"], "fedavg", max_windows=16, weight_decay=0)
+    learner = Learner(plan, [demo_stream("healthy", 5, 0)], 0)
+    network, values = build_network(plan)
+    values.set(torch.from_numpy(learner.update(learner.start_state(0))))
+    # An Adam step moves a weight by about its rate at most.
+    slow = 0.07 * plan.settings.learning_rate * plan.settings.local_epochs
+    assert 0 < network.novelty.means.abs().max() < 1.05 * slow < network.output.bias.abs().max() / 5
 
 
 def test_classes_that_overlap_are_not_unknown():
