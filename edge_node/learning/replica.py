@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +10,11 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from edge_node.learning.dataset import CHUNK, Dataset
-from edge_node.learning.graphs import Graphs
 from edge_node.learning.models.base import Drawn, Network
 from edge_node.learning.plan import Plan, find_architecture
 from edge_node.learning.values import Values
 from edge_node.machinery import Recording, Samples
 from edge_node.signal.features import feature_set
-
-Penalty = Callable[..., Tensor]
 
 
 def build_network(plan: Plan, seed: int = 0, device: torch.device | str = "cpu") -> tuple[Network, Values]:
@@ -39,7 +35,6 @@ class Replica:
         self.network, self.values = build_network(plan, device=self.device)
         self.weights, self._parameters = self.values.weights, list(self.network.parameters())
         self._examples = architecture.examples(plan.classes) if architecture.examples else self.plain
-        self._graphs = Graphs(self.values.buffers) if self.device.type == "cuda" else None
 
     def load(self, values: Samples) -> None:
         self.values.set(torch.tensor(values))
@@ -60,15 +55,11 @@ class Replica:
     def shuffled(self, count: int) -> Tensor:
         return torch.from_numpy(self.generator.permutation(count)).to(self.device)
 
-    def gradient(self, x: Tensor, y: Tensor, penalty: Penalty | None = None, *anchors: Tensor) -> Tensor:
-        """Of the loss on a shuffled batch after FGSM, plus `penalty(v, *anchors)` on its representation v."""
-        compute = partial(self._gradient, penalty)
-        return self._graphs.run(penalty, compute, x, y, *anchors) if self._graphs else compute(x, y, *anchors)
-
-    def _gradient(self, penalty: Penalty | None, x: Tensor, y: Tensor, *anchors: Tensor) -> Tensor:
+    def gradient(self, x: Tensor, y: Tensor, penalty: Callable[[Tensor], Tensor] | None = None) -> Tensor:
+        """Of the loss on a shuffled batch after FGSM, plus `penalty(v)` on its representation v."""
         x = self.attack(x, y)
         v = self.network.represent(x)
-        loss = self.network.loss(x, y, v) + (penalty(v, *anchors) if penalty else 0)
+        loss = self.network.loss(x, y, v) + (penalty(v) if penalty else 0)
         parts = torch.autograd.grad(loss, self._parameters, materialize_grads=True)
         return torch.cat([part.flatten() for part in parts])
 

@@ -33,7 +33,7 @@ class Fscl(FedAvg):
         replica.values.set(global_model)
         v_global = replica.frozen(replica.network.represent, x)
         return lambda rows: replica.gradient(
-            x[rows], y[rows], self._penalty, v_global[rows], v_previous[rows]
+            x[rows], y[rows], lambda v: self._penalty(v, v_global[rows], v_previous[rows])
         )
 
     def _penalty(self, v: Tensor, v_global: Tensor, v_previous: Tensor) -> Tensor:

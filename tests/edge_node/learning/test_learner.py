@@ -2,6 +2,7 @@ import hashlib
 import subprocess
 import sys
 from dataclasses import replace
+from itertools import product
 
 import msgspec
 import numpy as np
@@ -12,7 +13,6 @@ import torch
 from edge_node.diagnosis.model import Model
 from edge_node.learning.learner import Learner
 from edge_node.learning.plan import MODELS, RECIPES, Plan, make_plan
-from edge_node.learning.replica import Replica
 from edge_node.signal.windows import cut
 from protocol.errors import InputError
 from simulators.in_memory import train
@@ -181,8 +181,9 @@ def test_a_plan_is_read_without_torch_and_a_newer_one_is_refused():
 
 
 @needs_cuda
-@pytest.mark.parametrize("model", ["spectral", "cnn", "gaf-small"])
-@pytest.mark.parametrize("recipe", RECIPES)
+@pytest.mark.parametrize(
+    ("recipe", "model"), [*product(RECIPES, ["spectral", "cnn", "gaf-small"]), ("refl", "gaf-densenet121")]
+)
 def test_cuda_agrees_with_the_cpu(tones, recipe, model):
     plan = make_plan("abc", recipe, model, adversarial_share=0.5, **SMALL)
     cpu, gpu = Learner(plan, tones, 0, "cpu"), Learner(plan, tones, 0)
@@ -200,22 +201,6 @@ def test_cuda_agrees_with_the_cpu(tones, recipe, model):
     np.testing.assert_allclose(
         gpu.probabilities(state, tones)[0], cpu.probabilities(state, tones)[0], atol=0.01
     )
-
-
-@needs_cuda
-@pytest.mark.parametrize(
-    ("model", "classes"), [("gaf-densenet121", "abc"), ("spectral", ["a", "b", "healthy", "ball"])]
-)
-def test_cuda_graphs_give_what_plain_calls_do(tones, model, classes):
-    plan = make_plan(classes, "fscl", model)
-    replayed, plain = (Replica(plan, tones[:2], 0, "cuda") for _ in range(2))
-    for windows in (8, 7, 8):
-        x, y = plain.draw(windows)
-        ours, theirs = replayed.gradient(x, y), plain._gradient(None, x, y)
-        assert (ours - theirs).norm() < 0.01 * theirs.norm()
-        for replica in (replayed, plain):
-            replica.weights -= 1e-3 * theirs.sign()
-        torch.testing.assert_close(replayed.values.get(), plain.values.get(), rtol=1e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("model", ["spectral", "cnn", "gaf-small"])
