@@ -18,7 +18,9 @@ from benchmarks.meters import cost_of
 from benchmarks.report import figure, not_run, parser_for
 
 # The other kinds take at most 4.
-_MOST_BYTES_A_SAMPLE = {"csv": 29, "text-aligned": 21, "uff-text": 14, "text-signed": 10, "text": 10}
+_MOST_BYTES_A_SAMPLE = {"csv": 29, "text-aligned": 21, "uff-text": 14} | dict.fromkeys(
+    ("text", "text-signed", "text-zeros"), 11
+)
 _MOST_PEER_S = {"uff-binary": 900, "uff-text": 450}  # pyuff holds several Python objects for each sample
 
 

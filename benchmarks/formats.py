@@ -166,7 +166,8 @@ FORMATS = {
         partial(_write_text, line="{:.6f},{:.6f},{:.6f}", head="x,y,z\n"),
         partial(np.loadtxt, delimiter=",", usecols=0, skiprows=1),
     ),
-    "text-signed": Format(".txt", partial(_write_text, line="{:+.6f}"), np.loadtxt),  # a slower path
+    "text-signed": Format(".txt", partial(_write_text, line="{:+.6f}"), np.loadtxt),
+    "text-zeros": Format(".txt", partial(_write_text, line="{:010.6f}"), np.loadtxt),  # a slower path
     "text-aligned": Format(
         ".txt", partial(_write_text, line="{:10.6f}{:10.6f}"), partial(np.loadtxt, usecols=0)
     ),

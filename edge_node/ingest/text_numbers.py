@@ -1,7 +1,7 @@
 """Plain numbers out of many lines at once. Anything else where they should be raises ValueError.
 
 A column is handed to simdjson as a JSON list, which it reads four times as fast as NumPy reads text. JSON has
-no `+1`, `.5`, `007` or `nan`, so callers fall back on NumPy.
+no `.5`, `007` or `nan`, so callers fall back on NumPy.
 """
 
 import warnings
@@ -12,7 +12,7 @@ import numpy as np
 import simdjson
 from numpy.lib.stride_tricks import sliding_window_view
 
-_NEWLINE, _TAB, _BLANK, _COMMA = b"\n\t ,"
+_NEWLINE, _TAB, _BLANK, _COMMA, _PLUS, _ZERO, _E = b"\n\t ,+0e"
 _WIDEST = 64  # bytes of a cell
 
 
@@ -58,6 +58,10 @@ def from_fields(fields: np.ndarray) -> np.ndarray:
 
 def _from_json(cells: np.ndarray, count: int) -> np.ndarray:
     """From the bytes of so many numbers, each followed by a comma."""
+    if (signs := cells[:-1] == _PLUS).any():  # JSON has a plus only in an exponent
+        signs &= cells[1:] - np.uint8(_ZERO) < 10
+        signs[1:] &= cells[:-2] | np.uint8(_BLANK) != _E
+        cells[:-1] -= signs.view(np.uint8) * np.uint8(_PLUS - _BLANK)
     document = b"".join((b"[", cells[:-1].data, b"]"))
     try:
         values = np.frombuffer(cast(Any, simdjson.Parser().parse(document)).as_buffer(of_type="d"))

@@ -4,9 +4,11 @@ import pytest
 from edge_node.ingest.text_numbers import even_columns
 
 VALUES = np.random.default_rng(0).standard_normal(200) * 10.0 ** np.arange(-20, 20, 0.2)
+NOT_NUMBERS = ["", "true", "null", "[1]", "{}", "1]", "1,2", "1 2", "1e999", "9" * 30, "9" * 70]
+STRAY_SIGNS = ["+", "+ 1", "+-1", "-+1", "++1", "1+2", "1+"]
 
 
-@pytest.mark.parametrize("form", ["{!r}", "{:.6f}", "{:.18e}", "{:13.5E}", "{:.0e}"])
+@pytest.mark.parametrize("form", ["{!r}", "{:.6f}", "{:.18e}", "{:13.5E}", "{:.0e}", "{:+.6f}", "{:+13.5E}"])
 @pytest.mark.parametrize(
     ("line", "column"), [("{}", 0), ("{};7;", 0), ("2026-01-02 10:00;pompe à eau;{}", 2)]
 )
@@ -16,9 +18,7 @@ def test_every_bit_of_a_number_is_as_python_reads_it(form, line, column):
     assert found.tolist() == [float(cell) for cell in cells]
 
 
-@pytest.mark.parametrize(
-    "cell", ["", "true", "null", "[1]", "{}", "1]", "1,2", "1 2", "1e999", "9" * 30, "9" * 70]
-)
+@pytest.mark.parametrize("cell", NOT_NUMBERS + STRAY_SIGNS)
 @pytest.mark.parametrize(("line", "column"), [("{}", 0), ("7;{};7", 1)])
 def test_a_cell_that_is_not_one_plain_number_is_left_to_the_caller(cell, line, column):
     with pytest.raises(ValueError):
