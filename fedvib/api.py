@@ -19,6 +19,7 @@ from edge_node.ingest.manifest import Stream, check_range
 from edge_node.machinery import STOPPED_BELOW_G, Bearing, Samples
 from edge_node.signal.indicators import measure
 from edge_node.signal.windows import Window, Windower, raw_length
+from fedvib.ahead import map_ahead
 from protocol.errors import InputError
 
 _BATCH = 32  # windows
@@ -74,12 +75,15 @@ def diagnose(
 
 
 def diagnose_stream(model: Model, stream: Stream, bearing: Bearing | None) -> Iterator[WindowDiagnosis]:
-    """Holds one piece at a time."""
+    """Holds a few pieces at a time."""
+
+    def diagnosed(batch: list[Window]) -> tuple[list[Window], list[Diagnosis]]:
+        samples, count = np.stack([window.samples for window in batch]), len(batch)
+        return batch, model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count)
+
     done = 0
     windows = _windows(model, stream)
-    while batch := list(islice(windows, _BATCH)):
-        samples, count = np.stack([window.samples for window in batch]), len(batch)
-        diagnoses = model.diagnose(samples, [stream.shaft_hz] * count, [bearing] * count)
+    for batch, diagnoses in map_ahead(diagnosed, iter(lambda: list(islice(windows, _BATCH)), [])):
         for window, found in zip(batch, diagnoses, strict=True):
             start_s = round(stream.start_s + done / stream.rate_hz, 6)
             done += len(window.raw)

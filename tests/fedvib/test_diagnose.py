@@ -130,15 +130,15 @@ def test_a_level_counts_only_where_the_file_says_that_it_is_acceleration(diagnos
 
 
 def test_memory_does_not_grow_with_the_recording(tmp_path):
-    soundfile.write(tmp_path / "a.wav", np.tile(NOISE, 140), 48_000)
+    soundfile.write(tmp_path / "a.wav", np.resize(NOISE, 900 * 48_000), 48_000)
     model, peaks = fedvib.load_model(), []
-    for end_s in (45, None):
+    for end_s in (200, None):  # each fills the queue of batches
         tracemalloc.start()
         with Row(0, tmp_path / "a.wav", end_s=end_s).open() as stream:
             assert sum(1 for _ in diagnose_stream(model, stream, None)) > 60
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[1] < 1.2 * peaks[0]
+    assert peaks[1] < peaks[0] + 25e6  # two batches may or may not overlap; the added samples take 134 MB
 
 
 def test_only_what_is_needed_is_imported():
