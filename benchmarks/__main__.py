@@ -27,14 +27,14 @@ USUAL = {
     "rounds": Benchmark("rounds", ("mosquitto",)),
     "secure-sum": Benchmark("secure_sum"),
     "live": Benchmark("live", (*SERVERS, "taskset")),
-    "diagnose": Benchmark("diagnose"),
-    "ten-hours": Benchmark("diagnose --ten-hours wav npy npz mat7.3 tdms uff-binary text"),
+    "diagnose": Benchmark("diagnose", ("taskset",)),
+    "ten-hours": Benchmark("diagnose --ten-hours wav npy npz mat7.3 tdms uff-binary text", ("taskset",)),
     "training": Benchmark("training"),
     "commands": Benchmark("commands"),
     "page": Benchmark("page"),
 }
 LONG = {
-    "ten-hours-more": Benchmark("diagnose --ten-hours flac npz-compressed uff-text csv"),
+    "ten-hours-more": Benchmark("diagnose --ten-hours flac npz-compressed uff-text csv", ("taskset",)),
     "scale": Benchmark("scale --deadline 30", ("mosquitto",)),
     "outages": Benchmark("outages", SERVERS),
     "month": Benchmark("month --failing 4"),

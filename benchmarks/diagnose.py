@@ -2,6 +2,7 @@
 
 The peer loads the whole file with the usual library, resamples it with SciPy, and runs the same model on
 one window at a time. Each side is a process of its own, on one core, and reads a file just written.
+Ours then runs again on all cores.
 """
 
 import json
@@ -22,6 +23,8 @@ _MOST_BYTES_A_SAMPLE = {"csv": 29, "text-aligned": 21, "uff-text": 14} | dict.fr
     ("text", "text-signed", "text-zeros"), 11
 )
 _MOST_PEER_S = {"uff-binary": 900, "uff-text": 450}  # pyuff holds several Python objects for each sample
+_CORES = os.sched_getaffinity(0)
+_ONE_CORE = "taskset", "-c", max(_CORES)
 
 
 def peer(kind, path):
@@ -38,14 +41,15 @@ def peer(kind, path):
 
 
 def costs(kind, seconds, with_peer):
-    """Ours, and the peer's or None."""
+    """Ours on one core, ours on all, and the peer's or None."""
     with tempfile.TemporaryDirectory() as folder:
         write(kind, path := Path(folder, "signal" + FORMATS[kind].ending), seconds)
         os.sync()  # or writing it out would run beside the measurement
         facts = ["--rate-hz", RATE_HZ, "--rpm", 1500, "--bearing", 6205, "--channel", 0]
-        ours = cost_of(sys.executable, "-m", "fedvib", "diagnose", path, "--json", *facts)
+        ours = sys.executable, "-m", "fedvib", "diagnose", path, "--json", *facts
         script = f"from benchmarks.diagnose import peer; peer({kind!r}, {str(path)!r})"
-        return ours, cost_of(sys.executable, "-c", script) if with_peer else None
+        theirs = cost_of(*_ONE_CORE, sys.executable, "-c", script) if with_peer else None
+        return cost_of(*_ONE_CORE, *ours), cost_of(*ours), theirs
 
 
 def compare(kind, seconds, with_peer):
@@ -56,8 +60,8 @@ def compare(kind, seconds, with_peer):
     if not (with_peer or FORMATS[kind].in_pieces):
         return not_run(what, "this kind is loaded whole")
     peer_s = min(seconds, _MOST_PEER_S.get(kind, seconds))
-    ours, theirs = costs(kind, seconds, with_peer and peer_s == seconds)
-    note = f"{ours.seconds:.2f} s, {ours.megabytes:.0f} MB"
+    ours, freed, theirs = costs(kind, seconds, with_peer and peer_s == seconds)
+    note = f"{seconds / freed.seconds:,.0f} × on {len(_CORES)} cores; {freed.megabytes:.0f} MB"
     note += f" (the peer {theirs.megabytes:,.0f} MB)" if theirs else ""
     rival = theirs and ("peer", seconds / theirs.seconds)
     figure(what, seconds / ours.seconds, "× real", rival, note, more_is_better=True)
@@ -73,13 +77,12 @@ def main():
     if unknown := set(given.formats) - FORMATS.keys():
         parser.error(f"there is no kind {unknown.pop()}")
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
-    os.sched_setaffinity(0, [max(os.sched_getaffinity(0))])
     seconds = 36_000 if given.ten_hours else max(1, given.seconds // PIECE_S) * PIECE_S
     if not given.ten_hours:
         helps = sorted(cost_of(sys.executable, "-m", "fedvib", "--help").seconds for _ in range(3))
         figure("fedvib --help", helps[1], "s")
         for kind in ("mat5", "csv"):
-            ours, theirs = costs(kind, PIECE_S, with_peer=True)
+            ours, _, theirs = costs(kind, PIECE_S, with_peer=True)
             figure(f"diagnose {kind}, {PIECE_S} s", ours.seconds, "s", ("peer", theirs.seconds))
     for kind in given.formats or FORMATS:
         compare(kind, seconds, not given.ten_hours)
