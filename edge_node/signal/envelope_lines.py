@@ -50,8 +50,9 @@ class Levels(NamedTuple):
 
     @classmethod
     def of(cls, spectra: Spectra) -> "Levels":
-        envelope = np.log1p(spectra.envelope) - np.float32(_NOISE_LEVEL)
-        spectrum = np.log1p(spectra.over_floor) - np.float32(0.6)
+        # NumPy's `log1p` is several times slower than its `log` on a CPU without AVX-512.
+        envelope = np.log(1 + spectra.envelope) - np.float32(_NOISE_LEVEL)
+        spectrum = np.log(1 + spectra.over_floor) - np.float32(0.6)
         envelope[:, -1] = spectrum[:, -1] = 0  # what is read beyond the end
         return cls(envelope, spectrum)
 
