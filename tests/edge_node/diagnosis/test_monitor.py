@@ -308,5 +308,14 @@ def test_load_is_shed_evenly_and_only_while_the_gateway_is_behind():
             shedder.turn(0.1, backlog, now_s := start + tick / 10)
             admitted[phase] += [point for point in "ab" if shedder.admit(point, 1, now_s)]
     assert len(admitted["fine"]) == len(admitted["later"]) == 200
-    assert 0 < admitted["behind"].count("a") == admitted["behind"].count("b") < 10
+    assert 0 < admitted["behind"].count("a") == admitted["behind"].count("b") < 15 + 10  # a burst, then few
     assert shedder.shed == 1000 - sum(map(len, admitted.values()))
+
+
+@pytest.mark.parametrize(("every_ticks", "sheds"), [(200, False), (11, True)])
+def test_a_second_of_backlog_is_worked_off_unless_it_keeps_coming(every_ticks, sheds):
+    shedder = Shedder()
+    for tick in range(400):
+        shedder.turn(0.1, tick % every_ticks < 10, tick / 10)
+        shedder.admit("a", 1, tick / 10)
+    assert bool(shedder.shed) == sheds
