@@ -39,7 +39,7 @@ class WindowDiagnosis(msgspec.Struct, frozen=True):
     state: WindowState
     probabilities: dict[str, float]
     evidence: tuple[Line, ...]
-    reason: str | None  # why the state is not the model's own
+    reason: str | None  # why the state is neither `ok` nor `fault`
 
 
 _starter = cache(Model.starter)
