@@ -7,6 +7,7 @@ import subprocess
 import sys
 import time
 from dataclasses import replace
+from functools import partial
 
 import psutil
 import pytest
@@ -86,7 +87,10 @@ def test_no_process_is_left_behind(manifest, tmp_path, ending):
         "99999",
     ]
     environment = os.environ | {"TMPDIR": str(tmp_path)}
-    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True, env=environment) as parent:
+    heed = partial(signal.signal, signal.SIGINT, signal.SIG_DFL)  # a shell's background job ignores it
+    with subprocess.Popen(
+        command, stderr=subprocess.PIPE, text=True, env=environment, preexec_fn=heed
+    ) as parent:
         while len(children := psutil.Process(parent.pid).children(recursive=True)) < 6:
             assert parent.poll() is None
             time.sleep(0.1)
