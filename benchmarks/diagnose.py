@@ -19,9 +19,14 @@ from benchmarks.meters import cost_of
 from benchmarks.report import figure, not_run, parser_for
 
 # The other kinds take at most 4.
-_MOST_BYTES_A_SAMPLE = {"csv": 29, "text-aligned": 21, "uff-text": 14} | dict.fromkeys(
-    ("text", "text-signed", "text-zeros"), 11
-)
+_MOST_BYTES_A_SAMPLE = {
+    "csv": 29,
+    "text-aligned": 21,
+    "uff-text": 14,
+    "text-zeros": 11,
+    "text-signed": 11,
+    "text": 11,
+}
 _MOST_PEER_S = {"uff-binary": 900, "uff-text": 450}  # pyuff holds several Python objects for each sample
 _CORES = os.sched_getaffinity(0)
 _ONE_CORE = "taskset", "-c", max(_CORES)
@@ -60,8 +65,8 @@ def compare(kind, seconds, with_peer):
     if not (with_peer or FORMATS[kind].in_pieces):
         return not_run(what, "this kind is loaded whole")
     peer_s = min(seconds, _MOST_PEER_S.get(kind, seconds))
-    ours, freed, theirs = costs(kind, seconds, with_peer and peer_s == seconds)
-    note = f"{seconds / freed.seconds:,.0f} × on {len(_CORES)} cores; {freed.megabytes:.0f} MB"
+    ours, on_all, theirs = costs(kind, seconds, with_peer and peer_s == seconds)
+    note = f"{seconds / on_all.seconds:,.0f} × on {len(_CORES)} cores; {on_all.megabytes:.0f} MB"
     note += f" (the peer {theirs.megabytes:,.0f} MB)" if theirs else ""
     rival = theirs and ("peer", seconds / theirs.seconds)
     figure(what, seconds / ours.seconds, "× real", rival, note, more_is_better=True)
